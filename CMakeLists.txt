@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.22)
+project(keyway VERSION 0.1.0 LANGUAGES CXX)
+
+option(KEYWAY_TESTS "Build the unit tests" OFF)
+option(KEYWAY_WERROR "Treat warnings as errors" OFF)
+set(KEYWAY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# GCC 12 reports overlapping copies inside std::string that cannot happen (its bug 105329).
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${KEYWAY_WERROR}>:-Werror>)
+if(KEYWAY_SANITIZE)
+  add_compile_options(-fsanitize=${KEYWAY_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -O1 -g1)
+  add_link_options(-fsanitize=${KEYWAY_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+pkg_check_modules(CLI11 REQUIRED IMPORTED_TARGET CLI11)
+
+# Makes a library of every source file below the current folder, except a program's main.cc.
+function(keyway_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+add_subdirectory(common)
+add_subdirectory(proxy)
+if(KEYWAY_TESTS)
+  add_subdirectory(tests)
+endif()

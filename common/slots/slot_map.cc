@@ -1,0 +1,27 @@
+#include "common/slots/slot_map.h"
+
+namespace keyway {
+
+SlotMap SlotMap::Even(std::span<const ShardId> shards) {
+  SlotMap map;
+  size_t slot = 0;
+  for (size_t i = 0; i < shards.size(); ++i) {
+    const size_t rounded_end = ((i + 1) * kSlotCount + shards.size() / 2) / shards.size();
+    while (slot < rounded_end) map.owners_[slot++] = shards[i];
+  }
+  return map;
+}
+
+SlotSet SlotMap::SlotsOf(ShardId shard) const {
+  SlotSet slots;
+  for (Slot slot = 0; slot < kSlotCount; ++slot) slots[slot] = owners_[slot] == shard;
+  return slots;
+}
+
+void SlotMap::Assign(const SlotSet& slots, ShardId shard) {
+  for (Slot slot = 0; slot < kSlotCount; ++slot) {
+    if (slots[slot]) owners_[slot] = shard;
+  }
+}
+
+}  // namespace keyway

@@ -1,0 +1,1 @@
+keyway_library(keyway_proxy keyway_common PkgConfig::httplib)
