@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "common/async/task.h"
+#include "common/base/error.h"
+#include "common/net/connection.h"
+#include "common/net/loop.h"
+#include "common/slots/pins.h"
+#include "common/slots/slot_set.h"
+
+namespace keyway {
+
+// The target's copies of the unflipped slots can no longer be trusted: a connection broke, the
+// source was flushed, or the target was flushed, evicted keys or restarted. Drop the copier, kill
+// its connections on the target, open another, Wipe, and start again.
+class CopyVoided : public Error {
+ public:
+  using Error::Error;
+};
+
+// Carries the keys of one move from its source to its target. It knows nothing of maps, fences or
+// holds. Run one step at a time; after a step has thrown or was cancelled, drop the copier.
+// Wipe and CleanUp need no earlier step, so a later mover can run them.
+class Copier {
+ public:
+  virtual ~Copier() = default;
+
+  // Starts to track writes, and copies every key once. The target must hold none of them.
+  virtual Task<> CopyAll() = 0;
+
+  // Copies what was written meanwhile to `slots`, until little is left. Returns those that stay
+  // too busy for Finish to take less than `max_hold`: they need a hold of writes, and Settle.
+  virtual Task<SlotSet> CatchUp(SlotSet slots, Milliseconds max_hold) = 0;
+
+  // The first of `slots`, as many as Finish should manage in a part of `max_hold`; at least one.
+  virtual SlotSet NextGroup(const SlotSet& slots, Milliseconds max_hold) const = 0;
+
+  // Copies all that is left of `slots`, whose writes are held and fenced. It may take seconds.
+  virtual Task<> Settle(SlotSet slots) = 0;
+
+  // Makes the copy of `slots`, which are held and fenced, exact on the target and its replicas.
+  // Function libraries are not its business. If the hold is given up, it may be called again.
+  virtual Task<> Finish(SlotSet slots) = 0;
+
+  // These slots have flipped: their keys on the target are never touched again.
+  virtual void Forget(const SlotSet& slots) = 0;
+
+  // Deletes the target's keys of `slots`, which the source owns.
+  virtual Task<> Wipe(SlotSet slots) = 0;
+
+  // Waits until the keys of `slots`, which have flipped, are as durable on the target as they were
+  // on the source. Then deletes them on the source, and verifies that it holds none. It throws
+  // Error rather than CopyVoided, and deletes no more, if the target is lost meanwhile.
+  virtual Task<> CleanUp(SlotSet slots) = 0;
+};
+
+// Totals since the copier was opened.
+struct CopyProgress {
+  uint64_t keys = 0;      // found and copied by CopyAll
+  uint64_t bytes = 0;     // of those keys, as sent
+  uint64_t recopied = 0;  // keys copied again, because they changed
+  uint64_t deleted = 0;   // by Wipe and CleanUp
+  double scanned = 0;     // the share of the source that CopyAll has seen, from 0 to 1
+};
+
+struct CopyOptions {
+  SlotSet slots;
+  Pins pins;
+  // 0 is no limit. Settle and Finish ignore it, since clients wait for them.
+  uint64_t max_bytes_per_second = 0;
+  std::function<void(const CopyProgress&)> on_progress;  // called often; may be empty
+};
+
+// Opens a connection to one server, under the mover's name.
+using Dialer = std::function<Task<std::unique_ptr<Connection>>(Protocol)>;
+
+// Opens every connection that the copier will ever use, and changes nothing. So a mover that finds
+// its epoch still current afterwards can be fenced by killing its named connections.
+Task<std::unique_ptr<Copier>> OpenCopier(Loop& loop, Dialer source, Dialer target,
+                                         CopyOptions options);
+
+}  // namespace keyway
