@@ -44,6 +44,7 @@ endfunction()
 
 add_subdirectory(common)
 add_subdirectory(proxy)
+add_subdirectory(tools/keywayctl)
 if(KEYWAY_TESTS)
   add_subdirectory(tests)
 endif()

@@ -5,4 +5,4 @@ file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${sources})
 # Compiling a test takes longer than running it.
 target_compile_options(unit_tests PRIVATE -O0)
-target_link_libraries(unit_tests PRIVATE keyway_proxy GTest::gtest_main rapidcheck)
+target_link_libraries(unit_tests PRIVATE keyway_proxy keyway_ctl GTest::gtest_main rapidcheck)

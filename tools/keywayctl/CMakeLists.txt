@@ -1,0 +1,1 @@
+keyway_library(keyway_ctl keyway_common PkgConfig::httplib)

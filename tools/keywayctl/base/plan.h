@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/slots/slot_map.h"
+#include "tools/keywayctl/base/state.h"
+
+namespace keyway {
+
+struct Transfer {
+  ShardId source = 0;
+  ShardId target = 0;
+  SlotSet slots;
+
+  bool operator==(const Transfer&) const = default;
+};
+
+// A change of the deployment, done in the order of these members. No slot is in two transfers, and
+// no two transfers have the same source and target.
+struct Plan {
+  bool empty() const { return joining.empty() && transfers.empty() && leaving.empty(); }
+
+  std::vector<ShardState> joining;  // as Deployment::Inspect gave them
+  std::vector<Transfer> transfers;
+  std::vector<ShardId> leaving;  // they own no slot once the transfers are done
+
+  std::string summary;  // for the history and for other admins, such as "add 10.0.0.4:6379"
+};
+
+}  // namespace keyway

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/net/address.h"
+#include "common/slots/slot_map.h"
+
+namespace keyway {
+
+// A shard, or a server that is about to become one, as keywayctl found it.
+struct ShardState {
+  // Fills in the figures from the text of INFO, with its memory and keyspace sections.
+  void ReadInfo(std::string_view info);
+  int64_t TotalKeys() const;
+
+  ShardId id = 0;
+  Address address;  // what users call it; may be a Sentinel address
+  Address primary;  // where to connect
+  std::vector<Address> replicas;
+  std::string failure;  // why it did not answer; if set, the figures are unknown
+
+  std::map<int, int64_t> keys;  // by database, for those that have any
+  int64_t used_bytes = 0;
+  int64_t data_bytes = 0;  // the part of `used_bytes` that keys account for
+  int64_t max_bytes = 0;   // 0: no limit
+};
+
+}  // namespace keyway
