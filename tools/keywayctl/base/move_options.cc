@@ -12,16 +12,15 @@ constexpr int64_t kMomentsPerSecond = std::chrono::seconds(1) / kMoment;
 
 }  // namespace
 
-size_t Throttle::BatchSize(size_t wanted) const {
-  if (options_.max_keys_per_second == 0) return wanted;
-  const int64_t allowance = std::max<int64_t>(1, options_.max_keys_per_second / kMomentsPerSecond);
-  return std::min(wanted, static_cast<size_t>(allowance));
+uint64_t Throttle::burst() const {
+  const uint64_t rate = options_.max_bytes_per_second;
+  return rate == 0 ? UINT64_MAX : std::max<uint64_t>(1, rate / kMomentsPerSecond);
 }
 
-Task<> Throttle::Spend(size_t keys) {
+Task<> Throttle::Spend(uint64_t bytes) {
   options_.stop.ThrowIfRequested();
-  if (options_.max_keys_per_second == 0) co_return;
-  const microseconds cost = microseconds(std::chrono::seconds(keys)) / options_.max_keys_per_second;
+  if (options_.max_bytes_per_second == 0) co_return;
+  const microseconds cost(bytes * microseconds::period::den / options_.max_bytes_per_second);
   paid_until_ = std::max<microseconds>(paid_until_, loop_.now() - kMoment) + cost;
   const Milliseconds until = std::chrono::floor<Milliseconds>(paid_until_);
   while (loop_.now() < until) {

@@ -28,7 +28,7 @@ class StopRequest {
 };
 
 struct MoveOptions {
-  int64_t max_keys_per_second = 0;    // --max-rate; 0: no limit
+  uint64_t max_bytes_per_second = 0;  // --max-rate; 0: no limit
   Milliseconds max_hold{1000};        // --max-hold: past it, proxies serve from the source again
   Milliseconds grace{2000};           // --grace: how long a fence waits before it kills links
   bool allow_low_memory = false;      // --allow-low-memory: a target may keep under 25% free
@@ -42,10 +42,10 @@ class Throttle {
  public:
   Throttle(Loop& loop, const MoveOptions& options) : loop_(loop), options_(options) {}
 
-  // `wanted`, or fewer if that many keys would use up more than a moment's allowance.
-  size_t BatchSize(size_t wanted) const;
-  // Waits for as long as this many keys are worth. Throws Stopped.
-  Task<> Spend(size_t keys);
+  // How many bytes may go at once without making the rate uneven.
+  uint64_t burst() const;
+  // Waits for as long as this many bytes are worth. Throws Stopped.
+  Task<> Spend(uint64_t bytes);
 
  private:
   Loop& loop_;
