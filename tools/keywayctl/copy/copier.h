@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <memory>
 
@@ -10,6 +9,8 @@
 #include "common/net/loop.h"
 #include "common/slots/pins.h"
 #include "common/slots/slot_set.h"
+#include "tools/keywayctl/base/move_options.h"
+#include "tools/keywayctl/base/progress.h"
 
 namespace keyway {
 
@@ -39,11 +40,15 @@ class Copier {
   virtual SlotSet NextGroup(const SlotSet& slots, Milliseconds max_hold) const = 0;
 
   // Copies all that is left of `slots`, whose writes are held and fenced. It may take seconds.
+  // A Finish that comes next relies on writes having been held ever since; if they were not, call
+  // Settle or CatchUp first.
   virtual Task<> Settle(SlotSet slots) = 0;
 
   // Makes the copy of `slots`, which are held and fenced, exact on the target and its replicas.
   // Function libraries are not its business. If the hold is given up, it may be called again.
-  virtual Task<> Finish(SlotSet slots) = 0;
+  // Returns the slots that must not flip after all, because a big key in them was written too late
+  // for a brief hold. CatchUp will call them busy. There are none after Settle.
+  virtual Task<SlotSet> Finish(SlotSet slots) = 0;
 
   // These slots have flipped: their keys on the target are never touched again.
   virtual void Forget(const SlotSet& slots) = 0;
@@ -57,29 +62,13 @@ class Copier {
   virtual Task<> CleanUp(SlotSet slots) = 0;
 };
 
-// Totals since the copier was opened.
-struct CopyProgress {
-  uint64_t keys = 0;      // found and copied by CopyAll
-  uint64_t bytes = 0;     // of those keys, as sent
-  uint64_t recopied = 0;  // keys copied again, because they changed
-  uint64_t deleted = 0;   // by Wipe and CleanUp
-  double scanned = 0;     // the share of the source that CopyAll has seen, from 0 to 1
-};
-
-struct CopyOptions {
-  SlotSet slots;
-  Pins pins;
-  // 0 is no limit. Settle and Finish ignore it, since clients wait for them.
-  uint64_t max_bytes_per_second = 0;
-  std::function<void(const CopyProgress&)> on_progress;  // called often; may be empty
-};
-
 // Opens a connection to one server, under the mover's name.
 using Dialer = std::function<Task<std::unique_ptr<Connection>>(Protocol)>;
 
 // Opens every connection that the copier will ever use, and changes nothing. So a mover that finds
 // its epoch still current afterwards can be fenced by killing its named connections.
-Task<std::unique_ptr<Copier>> OpenCopier(Loop& loop, Dialer source, Dialer target,
-                                         CopyOptions options);
+// Settle and Finish ignore the rate limit, since clients wait for them. Steps throw Stopped.
+Task<std::unique_ptr<Copier>> OpenCopier(Loop& loop, Dialer source, Dialer target, SlotSet slots,
+                                         Pins pins, const MoveOptions& options, Progress& progress);
 
 }  // namespace keyway
