@@ -44,7 +44,8 @@ class Deployment:
     def add_proxy(self, **options: Any) -> Proxy:
         """Takes the options of `Lab.proxy`."""
         login = {"password": self.shards[0].login["password"]}
-        self.proxies.append(self.lab.proxy(**({"login": login} | self.config | options)))
+        options = {"login": login, **self.config, **options}
+        self.proxies.append(self.lab.proxy(**options))
         return self.proxies[-1]
 
     def client(self, **options: Any) -> Client:
