@@ -14,6 +14,8 @@
 namespace keyway {
 
 enum class CrossSlot { kRefuse, kSplit };
+enum class LogLevel { kDebug, kInfo, kWarning, kError };
+enum class LogFormat { kText, kJson };
 
 struct Limits {
   size_t clients = 65000;
@@ -32,8 +34,10 @@ struct Config {
   std::vector<Address> listen = {{.host = "127.0.0.1", .port = 6380}};
   // Likewise, for clients whose reads go to replicas.
   std::vector<Address> listen_readers;
-  std::shared_ptr<const TlsContext> listen_tls;
+  TlsSettings listen_tls_files;
+  std::shared_ptr<const TlsContext> listen_tls;  // loaded from those files
   std::optional<Address> admin;
+  std::string admin_token;
   int workers = 1;
 
   // Exactly one of `shards` and `cluster` is set.
@@ -43,6 +47,7 @@ struct Config {
 
   // Keyway's own login on the shards, TLS toward them, and the request timeout.
   Access access;
+  TlsSettings shard_tls_files = {.verify_peer = true};  // what `access.tls` is loaded from
   Credentials sentinel_credentials;
   // If set, a client that has not logged in acts as this user.
   std::optional<Credentials> default_client;
@@ -51,6 +56,11 @@ struct Config {
 
   CrossSlot cross_slot = CrossSlot::kRefuse;
   Limits limits;
+
+  // How long a stopping proxy waits for its clients' last answers.
+  Milliseconds drain_timeout{10000};
+  LogLevel log_level = LogLevel::kInfo;
+  LogFormat log_format = LogFormat::kText;
 };
 
 }  // namespace keyway
