@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string_view>
+
+#include "common/async/task.h"
+#include "common/net/connection.h"
+#include "common/topology/stored_map.h"
+
+// The stored map on one server, where it lives in a function library.
+namespace keyway {
+
+// The server's map, or null. The request is sent before this returns. If the server holds `known`,
+// that is returned and no text travels.
+Task<MapPtr> ReadMap(Connection& server, MapPtr known = nullptr);
+
+// Stores `next` only if the server holds `expected`, and returns whether it did. The same
+// transaction publishes the text on kMapChannel. A full server has its maxmemory lifted meanwhile.
+Task<bool> SwapMap(Connection& server, MapPtr expected, MapPtr next);
+
+// Puts back a maxmemory that was left lifted, if the text of INFO memory shows one.
+Task<> RestoreMaxmemory(Connection& server, std::string_view info);
+
+}  // namespace keyway

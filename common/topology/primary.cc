@@ -1,0 +1,122 @@
+#include "common/topology/primary.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "common/base/text.h"
+#include "common/topology/map_store.h"
+#include "common/topology/sentinel.h"
+#include "common/topology/server_facts.h"
+
+namespace keyway {
+namespace {
+
+constexpr int kScanCount = 1000;
+
+void RequirePlainPrimary(const Connection& server) {
+  const std::string name = server.address().ToString();
+  const std::string& mode = server.hello().Field("mode").text;
+  if (mode == "cluster") {
+    throw UsageError(name + " is in cluster mode: give cluster nodes with --cluster, not --shards");
+  }
+  if (mode == "sentinel") {
+    throw UsageError(name + " is a Sentinel: write sentinel://HOST:PORT/SERVICE");
+  }
+  if (server.hello().Field("role").text != "master") {
+    throw Error(name + " is a replica, not a primary");
+  }
+}
+
+Task<std::vector<int>> DatabasesInUse(Connection& server) {
+  const Reply info = co_await server.Call("INFO", "keyspace");
+  std::vector<int> databases;
+  for (const std::string_view line : Split(info.text, '\n')) {
+    if (!line.starts_with("db")) continue;
+    databases.push_back(ParseNumber<int>(line.substr(2, line.find(':') - 2)).value_or(0));
+  }
+  co_return databases;
+}
+
+Task<> RequireKeysFit(Connection& server, int database, SlotSet slots) {
+  std::string cursor = "0";
+  do {
+    server.Call("SELECT", database);
+    Future<Reply> request = server.Call("SCAN", cursor, "COUNT", kScanCount);
+    server.Call("SELECT", 0);
+    const Reply page = co_await request;
+    for (const Reply& key : page[1].items) {
+      if (slots[HashSlot(key.text)]) continue;
+      throw UsageError("several shards hold data, and an even split would hide some of it (such " +
+                       ("as '" + Printable(key.text) + "' on " + server.address().ToString()) +
+                       "): run keywayctl adopt first");
+    }
+    cursor = page[0].text;
+  } while (cursor != "0");
+}
+
+void RequireDistinct(const std::vector<Primary>& servers) {
+  for (const Primary& server : servers) {
+    const Primary& first = *std::ranges::find(servers, server.run_id, &Primary::run_id);
+    if (&first == &server) continue;
+    throw UsageError(first.address.ToString() + " and " + server.address.ToString() +
+                     " are the same server");
+  }
+}
+
+}  // namespace
+
+Task<Primary> Primary::Open(Loop& loop, Address address, const Config& config, std::string name,
+                            Protocol protocol) {
+  const Access access = config.access;
+  Address place = address;
+  if (address.is_sentinel()) {
+    SentinelWatch sentinels(loop, address, config);
+    place = co_await sentinels.Primary();
+  }
+  Primary primary;
+  primary.address = address;
+  primary.connection = co_await Connection::Open(loop, place, access, name, protocol);
+  RequireSupportedVersion(*primary.connection);
+  RequirePlainPrimary(*primary.connection);
+  const Reply info = co_await primary.connection->Call("INFO", "server", "memory");
+  primary.run_id = InfoField(info.text, "run_id");
+  co_await RestoreMaxmemory(*primary.connection, info.text);
+  co_return primary;
+}
+
+Task<MapPtr> ProposeFirstMap(std::vector<Primary> servers, std::string admin) {
+  RequireDistinct(servers);
+  std::vector<ShardId> ids(servers.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  std::vector<Address> addresses;
+  std::vector<std::vector<int>> databases;
+  std::vector<ShardId> with_data;
+  for (const ShardId id : ids) {
+    addresses.push_back(servers[id].address);
+    databases.push_back(co_await DatabasesInUse(*servers[id].connection));
+    if (!databases.back().empty()) with_data.push_back(id);
+  }
+  const SlotMap slots = SlotMap::Even(with_data.size() == 1 ? with_data : ids);
+  if (with_data.size() > 1) {
+    for (const ShardId id : with_data) {
+      for (const int database : databases[id]) {
+        co_await RequireKeysFit(*servers[id].connection, database, slots.SlotsOf(id));
+      }
+    }
+  }
+  co_return Share(StoredMap::First(addresses, slots, admin));
+}
+
+Task<> StoreFirstMap(std::vector<Primary> servers, MapPtr map) {
+  // Rivals meet on this one, in whatever order and spelling they list the servers.
+  const Primary& arbiter = *std::ranges::min_element(servers, {}, &Primary::run_id);
+  for (const Primary& server : servers) {
+    co_await CopyFunctions(*server.connection, *arbiter.connection, FunctionCopy::kMissing);
+  }
+  for (const Primary& server : servers) {
+    co_await CopyFunctions(*arbiter.connection, *server.connection, FunctionCopy::kMissing);
+  }
+  co_await SwapMap(*arbiter.connection, nullptr, map);
+}
+
+}  // namespace keyway
