@@ -74,7 +74,11 @@ Task<bool> Transact(Connection& server, MapPtr expected, MapPtr next) {
   if (loaded.is_error() && loaded.text.find("already exists") == std::string::npos) {
     throw ServerError(server.address(), loaded.text);
   }
-  co_return !loaded.is_error();
+  if (!loaded.is_error()) co_return true;
+  const MapPtr stored = co_await ReadMap(server, expected);
+  if (!IsSame(stored, expected)) co_return false;
+  throw Error(server.address().ToString() + " has a function library in the way of the map (" +
+              loaded.text + ")");
 }
 
 uint64_t Maxmemory(std::string_view info) {

@@ -67,8 +67,8 @@ void MapTracker::Refused(const Address& server) {
   EndDoubts();
 }
 
-void MapTracker::KilledMover(const std::string& run_id, const MapPtr& map) {
-  if (map && map->move && IsSame(map, newest_) && map->move->source_run_id == run_id) {
+void MapTracker::KilledMover(const std::string& run_id, const MapPtr& hold) {
+  if (hold->move && IsSame(hold, newest_) && hold->move->source_run_id == run_id) {
     mover_killed_ = true;
   }
 }

@@ -30,10 +30,13 @@ class MapTracker {
   void Saw(const Address& server, Ticket ticket, const std::string& run_id, MapPtr map);
   // The server is unreachable, silent or no primary.
   void Lost(const Address& server, Ticket ticket);
+  // What was reported about the server is too old to go by.
+  void Forget(const Address& server) { views_.erase(server.ToString()); }
   // The server answered a Write with an error.
   void Refused(const Address& server);
-  // The mover's connection was killed on the source's process `run_id`, and then `map` read there.
-  void KilledMover(const std::string& run_id, const MapPtr& map);
+  // The connection that `hold` names was killed on the process `run_id`, which still stored `hold`
+  // afterwards.
+  void KilledMover(const std::string& run_id, const MapPtr& hold);
 
   const MapPtr& newest() const { return newest_; }
   MapPtr CopyOn(const Address& server) const { return ViewOf(server).map; }

@@ -99,7 +99,7 @@ ServerFacts CombineFacts(const std::vector<ServerFacts>& servers, const ServerFa
     least.databases = std::min(least.databases, facts.databases);
     least.max_bulk_bytes = std::min(least.max_bulk_bytes, facts.max_bulk_bytes);
     least.max_request_bytes = std::min(least.max_request_bytes, facts.max_request_bytes);
-    least.needs_password |= facts.needs_password;
+    least.needs_password &= facts.needs_password;
   }
   if (previous.commands && previous.commands != least.commands &&
       previous.version == least.version &&

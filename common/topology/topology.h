@@ -33,6 +33,8 @@ struct Shard {
   // Topology::ownership when this shard last gained slots.
   uint64_t gained_at = 0;
   bool healthy = true;
+
+  bool operator==(const Shard&) const = default;
 };
 
 // An open move between plain shards.
@@ -43,6 +45,8 @@ struct Move {
   SlotSet held;   // commands on these wait
   bool holds_only_writes = false;
   std::chrono::milliseconds max_hold{0};
+
+  bool operator==(const Move&) const = default;
 };
 
 // What all shards have in common, or the least of what they offer.
@@ -55,6 +59,8 @@ struct ServerFacts {
   bool needs_password = false;  // whether they refuse a connection that has not logged in
   // The reply to COMMAND. The pointer changes only when the commands do.
   std::shared_ptr<const Reply> commands;
+
+  bool operator==(const ServerFacts&) const = default;
 };
 
 // All that routing needs to know, for either kind of backend. Immutable once published.
