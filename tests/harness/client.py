@@ -85,6 +85,15 @@ class Client:
         decode(self._stream, raw)
         return bytes(raw)
 
+    def expect(self, data: bytes) -> None:
+        """Reads exactly `data`, and fails as soon as anything else comes."""
+        position = 0
+        while position < len(data):
+            chunk = self._stream.read1(len(data) - position)
+            assert chunk, "the connection was closed"
+            assert data.startswith(chunk, position), f"unexpected reply {chunk[:200]!r}"
+            position += len(chunk)
+
     def read_until_closed(self) -> bytes:
         data = bytearray()
         try:

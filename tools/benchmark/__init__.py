@@ -1,0 +1,1 @@
+"""The benchmark suite. `cli.BENCHMARKS` lists its rows."""
