@@ -1,9 +1,12 @@
 #include "common/net/connection.h"
 
+#include <algorithm>
+
 namespace keyway {
 namespace {
 
 constexpr Milliseconds kWatchdogTick{100};
+constexpr size_t kMaxUnsentBytes = 2 << 20;
 
 bool IsUnsolicited(const Reply& reply) {
   return reply.kind == Reply::Kind::kPush && !reply[0].text.ends_with("subscribe");
@@ -66,6 +69,25 @@ Future<Reply> Connection::Send(std::string_view request, bool throw_errors) {
   return promise.future();
 }
 
+Future<Reply> Connection::SendBatch(std::string_view requests, uint32_t count) {
+  Require(!on_push_, "no push comes between the replies to a batch");
+  Future<Reply> answer = Send(requests, false);
+  if (is_open()) pending_.back().batch = count;
+  return answer;
+}
+
+Task<> Connection::SendPart(std::string_view part) {
+  if (is_open()) {
+    stream_.outbox().Append(part);
+    stream_.Flush();
+  }
+  for (Milliseconds waited{0}; is_open() && stream_.unsent_bytes() > kMaxUnsentBytes; ++waited) {
+    if (waited > timeout_) Close("it stopped reading");
+    co_await Sleep(loop_, Milliseconds(1));
+  }
+  if (!is_open()) throw ConnectionLost(failure_);
+}
+
 Future<> Connection::Closed() {
   const Promise<> promise;
   if (is_open()) {
@@ -95,9 +117,14 @@ size_t Connection::OnData(Frame input) {
   std::string_view rest = input.bytes;
   std::string fault;
   try {
-    while (const size_t size = framer_.Measure(rest)) {
+    while (!rest.empty()) {
+      const uint32_t batch = pending_.empty() ? 0 : pending_.front().batch;
+      const size_t size = framer_.Measure(rest, std::max(batch, 1U));
+      if (size == ReplyFramer::kIncomplete) break;
       if (size == ReplyFramer::kMalformed) throw Error("it does not speak the Redis protocol");
-      Reply reply = Reply::Decode(rest.substr(0, size));
+      const std::string_view wire = rest.substr(0, size);
+      Reply reply = batch > 0 ? Reply{.kind = Reply::Kind::kString, .text = std::string(wire)}
+                              : Reply::Decode(wire);
       rest.remove_prefix(size);
       if (IsUnsolicited(reply)) {
         if (on_push_) on_push_(std::move(reply));

@@ -64,6 +64,11 @@ class Connection final : private Stream::Observer {
     return Send(resp::Encode(arguments...), true);
   }
   Future<Reply> Send(std::string_view request, bool throw_errors);
+  // Sends `count` requests, at least one. The answer's `text` is their replies, not decoded.
+  Future<Reply> SendBatch(std::string_view requests, uint32_t count);
+  // Sends the start of a request that is too large to hold, and ends when most of it has left.
+  // Send sends the last part. Nothing else may be sent in between.
+  Task<> SendPart(std::string_view part);
 
   // Receives RESP3 pushes, each before any later reply. It must not destroy the connection.
   // The confirmation of a SUBSCRIBE to one channel is that request's reply instead.
@@ -83,6 +88,7 @@ class Connection final : private Stream::Observer {
   struct Pending {
     Promise<Reply> promise;
     bool throw_errors = false;
+    uint32_t batch = 0;  // if not 0, this many replies make one answer
   };
 
   Task<> Dial(std::shared_ptr<const TlsContext> tls, std::string hello);
