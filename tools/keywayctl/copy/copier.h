@@ -23,8 +23,8 @@ class CopyVoided : public Error {
 };
 
 // Carries the keys of one move from its source to its target. It knows nothing of maps, fences or
-// holds. Run one step at a time; after a step has thrown or was cancelled, drop the copier.
-// Wipe and CleanUp need no earlier step, so a later mover can run them.
+// holds. Run one step at a time; after a step has thrown, or any but Finish was cancelled, drop the
+// copier. Wipe and CleanUp need no earlier step, so a later mover can run them.
 class Copier {
  public:
   virtual ~Copier() = default;
@@ -46,8 +46,8 @@ class Copier {
 
   // Makes the copy of `slots`, which are held and fenced, exact on the target and its replicas.
   // Function libraries are not its business. If the hold is given up, it may be called again.
-  // Returns the slots that must not flip after all, because a big key in them was written too late
-  // for a brief hold. CatchUp will call them busy. There are none after Settle.
+  // Returns the slots that must not flip after all, since a brief hold was not enough: a big key
+  // was written at the last moment, or a replica lags. Go on with CatchUp.
   virtual Task<SlotSet> Finish(SlotSet slots) = 0;
 
   // These slots have flipped: their keys on the target are never touched again.

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tools/keywayctl/copy/backlog.h"
+#include "tools/keywayctl/copy/small_keys.h"
+#include "tools/keywayctl/copy/watch.h"
+
+namespace keyway {
+
+// What clients may do to the slots while a pass runs.
+enum class Traffic : uint8_t {
+  kLive,
+  kOnlyReads,  // the pass may take long
+  kHeld,       // it must be brief
+  kSettled,    // held, and nothing was written since a pass with only reads
+};
+
+// The two ways to go over a move's keys: scan the source for them, or work off the backlog.
+class Passes {
+ public:
+  Passes(Loop& loop, Ends& ends, Backlog& backlog, Watch& watch, const Pins& pins,
+         const MoveOptions& options, Progress& progress);
+
+  // Copies every small key of `slots`, and puts the big ones in the backlog.
+  Task<> Scan(SlotSet slots, Traffic traffic, bool is_first);
+  // Copies what the backlog has for `slots`. What takes longer than `brief` is no work for a hold.
+  Task<> Recopy(SlotSet slots, Traffic traffic, Microseconds brief);
+
+  // The slots in which the last Recopy had to leave something.
+  const SlotSet& unfinished() const { return unfinished_; }
+  // The first of the names that the first scan found.
+  std::vector<KeyBatch> TakeFound() { return std::exchange(found_, {}); }
+
+ private:
+  using KeyId = std::pair<int, std::string>;
+
+  // Batches in flight at once, so that both servers and this process work side by side.
+  struct Window {
+    Task<> Shrink(size_t size);
+
+    std::deque<Task<>> tasks;
+    std::vector<BigKey> big;
+    uint64_t bytes = 0;
+  };
+
+  Task<> Start(Window& window, KeyBatch batch, std::vector<uint64_t> digests, Pace pace);
+  Task<> CopyBatch(Window& window, KeyBatch batch, std::vector<uint64_t> digests, Pace pace);
+  Task<> StartWritten(Window& window, const std::vector<WrittenKey>& written);
+  Task<> StartStreams(Window& window, std::vector<CopiedStream>& streams, Microseconds brief);
+  Task<> CopyGroups(Window& window, CopiedStream stream, Microseconds brief);
+  Task<> CopyBig(BigKey key, Traffic traffic);
+  void Record(const BigKey& key, const BigKeyResult& result);
+  void Leave(const BigKey& key);
+  void Remember(const KeyBatch& batch);
+  void Checkpoint() const;
+
+  Ends& ends_;
+  Backlog& backlog_;
+  Watch& watch_;
+  const Pins& pins_;
+  const MoveOptions& options_;
+  Progress& progress_;
+  Throttle throttle_;
+  SlotSet unfinished_;
+  std::map<KeyId, int> live_attempts_;  // at big keys
+  std::set<KeyId> expiring_fields_;     // big keys that change with nobody writing
+  std::vector<KeyBatch> found_;
+  size_t found_bytes_ = 0;
+};
+
+}  // namespace keyway

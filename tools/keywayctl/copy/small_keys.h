@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tools/keywayctl/copy/big_key.h"
+#include "tools/keywayctl/copy/ends.h"
+#include "tools/keywayctl/copy/key_scanner.h"
+
+namespace keyway {
+
+struct SmallStream {
+  std::string name;
+  uint64_t bytes = 0;
+  uint64_t digest = 0;  // of what the target now holds
+};
+
+struct SmallKeysResult {
+  uint64_t bytes = 0;
+  std::vector<SmallStream> streams;
+  std::vector<BigKey> big;  // these were left alone
+};
+
+// Makes the keys on the target what they are on the source, by DUMP and RESTORE, and deletes those
+// that the source lacks. Several may run at once. `digests` is empty, or has one for each key: a
+// stream that still has its digest is not sent again.
+Task<SmallKeysResult> CopySmallKeys(Ends& ends, KeyBatch batch, std::vector<uint64_t> digests,
+                                    Pace pace);
+
+}  // namespace keyway
