@@ -15,6 +15,7 @@ namespace keyway {
 struct Process {
   Loop* main_loop = nullptr;
   Follower* follower = nullptr;  // use it only on the main loop
+  TaskSet follower_calls;        // likewise: what the workers have asked of it
   std::vector<Loop*> worker_loops;
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
 

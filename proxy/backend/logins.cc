@@ -1,0 +1,105 @@
+#include "proxy/backend/logins.h"
+
+#include <spdlog/spdlog.h>
+
+#include "common/base/text.h"
+#include "proxy/backend/questions.h"
+
+namespace keyway {
+namespace {
+
+constexpr Milliseconds kReviewPeriod{500};
+
+// Reads the reply to ACL GETUSER.
+bool AllowsEverything(const Reply& rules) {
+  return rules.Field("commands").text == "+@all" && rules.Field("keys").text == "~*" &&
+         rules.Field("channels").text == "&*" &&
+         (rules.Field("databases").is_nil() || rules.Field("databases").text == "alldbs");
+}
+
+}  // namespace
+
+std::shared_ptr<const User> Logins::Anonymous() {
+  const Context& context = router_.context();
+  if (context.config->default_client) return Find(*context.config->default_client);
+  return context.topology->facts.needs_password ? nullptr : Find({});
+}
+
+Task<std::string> Logins::LogIn(Args arguments, std::shared_ptr<const User>& user) {
+  std::string reply = co_await AskAnyShard(router_, LoginLinks(), resp::Encode("AUTH", arguments));
+  if (!IsError(reply)) {
+    const std::string_view name = arguments.size() == 2 ? arguments[0] : "default";
+    user = Find({std::string(name), std::string(arguments.back())});
+  }
+  co_return reply;
+}
+
+std::shared_ptr<const User> Logins::Find(const Credentials& credentials) {
+  Entry& entry = users_[{credentials.user, credentials.password}];
+  if (!entry.user || entry.user->revoked) {
+    entry.review = {};
+    entry.user = std::make_shared<User>(User{credentials});
+    entry.user->restricted = !IsOwn(*entry.user);
+    entry.review = Review(*entry.user);
+  }
+  return entry.user;
+}
+
+Task<std::string> Logins::Denial(std::shared_ptr<const User> user, Args args) {
+  const std::string reply = co_await AskAnyShard(router_, router_.pool().Own(),
+                                                 resp::Encode("ACL", "DRYRUN", user->name(), args));
+  if (reply == resp::kOk) co_return "";
+  if (IsError(reply)) co_return reply;
+  std::string cause = Reply::Decode(reply).text;
+  if (cause.starts_with("This user")) cause[0] = 't';  // as Redis 7.0 words the real error
+  co_return resp::ErrorReply("NOPERM " + cause);
+}
+
+void Logins::Tick() {
+  if ((since_review_ += kTick) < kReviewPeriod) return;
+  since_review_ = {};
+  std::erase_if(users_, [](const auto& entry) { return entry.second.user.use_count() == 1; });
+  for (auto& [credentials, entry] : users_) {
+    if (!entry.review.running() && !entry.user->revoked) entry.review = Review(*entry.user);
+  }
+}
+
+// A server lets a connection that has logged in outlive its user's password, and a shared link
+// would extend that to new clients. So each user logs in again from time to time, on every shard.
+Task<> Logins::Review(User& user) {
+  const bool anonymous =
+      user.credentials == Credentials() && !router_.context().topology->facts.needs_password;
+  if (anonymous && IsOwn(user)) co_return;
+  const std::string rules = co_await AskAnyShard(router_, router_.pool().Own(),
+                                                 resp::Encode("ACL", "GETUSER", user.name()));
+  // Whoever is Keyway's own user gains nothing from what Keyway does on their behalf, so shards
+  // that hide their ACL commands can still be used with one password for all.
+  user.restricted = IsError(rules) ? !IsOwn(user) : !AllowsEverything(Reply::Decode(rules));
+  if (anonymous) co_return;
+  const Survey survey = co_await AskEveryShard(
+      router_, LoginLinks(), resp::Encode("AUTH", user.name(), user.credentials.password),
+      Touches::kNoKeys);
+  bool refused = false;
+  bool accepted = false;
+  for (const ShardReply& answer : survey.replies) {
+    accepted |= !IsError(answer.reply);
+    if (!answer.reply.starts_with("-WRONGPASS")) continue;
+    refused = true;
+    router_.pool().Retire(user.credentials, answer.shard);
+  }
+  if (accepted || !refused) co_return;
+  spdlog::warn("The shards no longer let user '{}' log in. Closing its clients.",
+               Printable(user.name()));
+  user.revoked = true;
+  on_revoked_();
+}
+
+bool Logins::IsOwn(const User& user) const {
+  return user.name() == User{router_.context().config->access.credentials}.name();
+}
+
+std::shared_ptr<LinkSet> Logins::LoginLinks() {
+  return router_.pool().Own(0, Protocol::kResp2, Profile::Purpose::kLogins);
+}
+
+}  // namespace keyway

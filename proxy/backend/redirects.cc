@@ -1,0 +1,136 @@
+#include "proxy/backend/redirects.h"
+
+#include "common/base/text.h"
+#include "proxy/backend/questions.h"
+
+namespace keyway {
+namespace {
+
+// These are followed at once and however late. Further ones mean that the nodes disagree.
+constexpr int kQuickHops = 3;
+constexpr Milliseconds kRetryDelay{5};
+
+std::optional<Redirect> ParseRedirect(std::string_view error, Slot slot) {
+  if (error.find(" script: ") != std::string_view::npos) return std::nullopt;  // it began to run
+  if (error.starts_with("-TRYAGAIN Multiple keys") || error.starts_with("-CLUSTERDOWN ") ||
+      error.starts_with("-LOADING ") || error.starts_with("-UNBLOCKED force unblock") ||
+      error.starts_with("-UNBLOCKED the stream key")) {
+    return Redirect{};
+  }
+  const auto words = Split(error.substr(0, error.size() - 2), ' ');
+  if (words.size() != 3 || (words[0] != "-MOVED" && words[0] != "-ASK")) return std::nullopt;
+  const size_t colon = words[2].rfind(':');
+  const auto port = ParseNumber<uint16_t>(words[2].substr(colon + 1));
+  if (ParseNumber<Slot>(words[1]) != slot || !port) return std::nullopt;
+  const std::string_view host = words[2].substr(0, colon);
+  return Redirect{words[0] == "-ASK" ? Redirect::Kind::kAsk : Redirect::Kind::kMoved,
+                  host == "?" ? "" : ToLower(host), *port};
+}
+
+ShardId Lookup(const Topology& topology, const Redirect& redirect, ShardId from) {
+  const Shard* sender = topology.Find(from);
+  const std::string& host =
+      redirect.host.empty() && sender != nullptr ? sender->primary.host : redirect.host;
+  for (const Shard& shard : topology.shards) {
+    if (shard.primary.port == redirect.port && shard.primary.host == host) return shard.id;
+  }
+  return kNoShard;
+}
+
+// Errors that mean that a replica cannot serve now, where its primary may.
+bool IsReplicaFailure(std::string_view reply) {
+  return reply.starts_with("-MASTERDOWN ") || reply.starts_with("-LOADING ") ||
+         IsShardFailure(reply);
+}
+
+}  // namespace
+
+std::optional<Redirect> Redirect::Find(std::string_view replies, Slot slot) {
+  while (!replies.empty()) {
+    const std::string_view reply = TakeReply(replies);
+    if (reply[0] != '-') continue;
+    if (auto redirect = ParseRedirect(reply, slot)) return redirect;
+  }
+  return std::nullopt;
+}
+
+ShardId Itinerary::Destination() const {
+  const Topology& topology = *router_.context().topology;
+  return topology.Find(hint_) != nullptr ? hint_ : topology.slots.OwnerOf(slot_);
+}
+
+Milliseconds Itinerary::Deadline() const {
+  return router_.context().loop.now() + router_.context().config->access.timeout;
+}
+
+bool Itinerary::IsCurrent(ShardId shard, bool writes) const {
+  return Destination() == shard && !router_.IsHeld(slot_, writes) &&
+         router_.context().topology->not_ready.empty();
+}
+
+Task<const Shard*> Itinerary::Next(bool writes) {
+  while (router_.IsHeld(slot_, writes)) {
+    failure_ = router_.HoldFailure();
+    if (!failure_.empty()) co_return nullptr;
+    co_await router_.Changed();
+  }
+  const Topology& topology = *router_.context().topology;
+  failure_ = topology.not_ready.empty() ? std::string(kSlotNotServed) : NotReady(topology);
+  co_return topology.not_ready.empty() ? topology.Find(Destination()) : nullptr;
+}
+
+Task<bool> Itinerary::Retry(ShardId shard, std::string& replies) {
+  Context& context = router_.context();
+  if (!context.topology->cluster) co_return false;
+  const std::optional<Redirect> redirect = Redirect::Find(replies, slot_);
+  if (!redirect) {
+    if (asking_ && replies.starts_with(resp::kOk)) replies.erase(0, resp::kOk.size());
+    co_return false;
+  }
+  ++context.stats.redirects;
+  if (!deadline_) deadline_ = Deadline();
+  if (++hops_ > kQuickHops && context.loop.now() > *deadline_) {
+    replies = resp::ErrorReply("ERR the cluster did not serve slot " + std::to_string(slot_) +
+                               " within the timeout: it is down, loading, or has the slot half "
+                               "moved; the command did not run");
+    co_return false;
+  }
+  hint_ = kNoShard;
+  if (redirect->kind != Redirect::Kind::kLater) hint_ = Lookup(*context.topology, *redirect, shard);
+  asking_ = redirect->kind == Redirect::Kind::kAsk && hint_ != kNoShard;
+  if (!asking_) Suspect(context, shard);
+  if (hint_ == kNoShard || hops_ > kQuickHops) co_await Sleep(context.loop, kRetryDelay);
+  co_return true;
+}
+
+bool Redirects::Divert(const Link& link, Ticket& ticket, std::string_view reply) {
+  Caller* caller = ticket.envelope.receiver->caller();
+  if (caller == nullptr) return false;
+  const bool replica = link.profile().purpose == Profile::Purpose::kReplicaReads;
+  if (!(replica && IsReplicaFailure(reply)) &&
+      !(router_.context().topology->cluster && Redirect::Find(reply, ticket.envelope.slot))) {
+    return false;
+  }
+  if (!caller->detours_) caller->detours_ = std::make_unique<Caller::Detours>();
+  caller->cautious_ = true;
+  Caller::Detours& detours = *caller->detours_;
+  detours.queue.push_back({std::move(ticket), link.shard(), replica ? "" : std::string(reply)});
+  if (!detours.task.running()) detours.task = RunDetours(router_, *caller);
+  return true;
+}
+
+Task<> Redirects::RunDetours(Router& router, Caller& caller) {
+  for (auto& queue = caller.detours_->queue; !queue.empty(); queue.pop_front()) {
+    Caller::Detour& detour = queue.front();
+    const Envelope& envelope = detour.ticket.envelope;
+    Itinerary itinerary(router, envelope.slot);
+    itinerary.Backdate(Milliseconds((router.context().micros - detour.ticket.sent_at) / 1000));
+    co_await itinerary.Retry(detour.shard, detour.refusal);
+    const std::string reply =
+        co_await AskAlong(router, itinerary, caller.links, std::string(detour.ticket.request.bytes),
+                          envelope.replies, true);
+    envelope.receiver->OnReply(envelope.tag, Frame(reply));
+  }
+}
+
+}  // namespace keyway

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "common/topology/topology.h"
+
+namespace keyway {
+
+inline constexpr std::string_view kInvalidClientName =
+    "-ERR Client names cannot contain spaces, newlines or special characters.\r\n";
+bool IsValidClientName(std::string_view name);
+
+// The error reply for selecting this database, or "" if it exists.
+std::string CheckDatabase(const Topology& topology, std::string_view text);
+
+}  // namespace keyway

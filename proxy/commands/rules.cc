@@ -1,0 +1,25 @@
+#include "proxy/commands/rules.h"
+
+namespace keyway {
+
+const std::vector<Rule>& AllRules() {
+  static const std::vector<Rule> kRules = [] {
+    std::vector<Rule> all;
+    for (const Rules rules : {
+             BlockingRules(),
+             ConnectionRules(),
+             ForwardRules(),
+             ScriptRules(),
+             SplitRules(),
+             TransactionRules(),
+             WaitRules(),
+             WatchRules(),
+         }) {
+      all.insert(all.end(), rules.begin(), rules.end());
+    }
+    return all;
+  }();
+  return kRules;
+}
+
+}  // namespace keyway

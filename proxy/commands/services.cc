@@ -1,0 +1,55 @@
+#include "proxy/commands/services.h"
+
+#include "proxy/commands/rules.h"
+
+namespace keyway {
+namespace {
+
+thread_local Services* current = nullptr;
+
+}  // namespace
+
+Services::Services(Context& worker_context)
+    : context(worker_context),
+      router(context),
+      logins(router, [this] { CloseRevokedSessions(); }),
+      scripts(router) {
+  tables_.push_back(std::make_unique<CommandTable>(Reply(), AllRules(), context.stats));
+  current = this;
+}
+
+Services::~Services() { current = nullptr; }
+
+Services* Services::OfThisThread() { return current; }
+
+void Services::Adopt(std::shared_ptr<const Topology> topology) {
+  if (topology->facts.commands && topology->facts.commands != described_) {
+    described_ = topology->facts.commands;
+    tables_.push_back(std::make_unique<CommandTable>(*described_, AllRules(), context.stats));
+  }
+  router.Adopt(std::move(topology));
+}
+
+void Services::Tick() {
+  router.Tick();
+  logins.Tick();
+}
+
+void Services::SetProfile(Session& session, const Profile& profile, bool reads_from_replicas) {
+  Profile for_replicas = profile;
+  for_replicas.purpose = Profile::Purpose::kReplicaReads;
+  session.links = router.pool().For(profile);
+  session.replica_links = reads_from_replicas ? router.pool().For(for_replicas) : nullptr;
+}
+
+void Services::Release(Session& session) { session.EndTransaction(); }
+
+void Services::CloseRevokedSessions() {
+  std::vector<Session*> revoked;
+  for (const auto& [id, session] : sessions) {
+    if (session->user && session->user->revoked) revoked.push_back(session);
+  }
+  for (Session* session : revoked) session->Close();
+}
+
+}  // namespace keyway
