@@ -18,7 +18,6 @@ THROUGHPUT = "requests/s"
 P50, P99 = "p50 ms", "p99 ms"
 
 _FILL_BATCH = 2000
-_SHORTEST_TRIAL_SECONDS = 0.03
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,8 @@ class Traffic:
     peers: Sequence[str] = PEERS
     with_redis: bool = False
     runs: int = 3
+    # For a load that is slow to start: how many requests to make, with no trial.
+    requests: int | None = None
     count_system_calls: bool = False
     # What else goes on meanwhile.
     during: Callable[[Rig], ContextManager[object]] = contextlib.nullcontext
@@ -67,12 +68,14 @@ class _Entry:
     def _requests(self) -> int:
         """Stores the data, warms up, and finds how many requests take about `seconds`."""
         self._fill()
+        if self.traffic.requests:
+            return self.traffic.requests
         requests = 1
         while True:
             served = self.traffic.load(self.rig, requests)
-            if served.seconds >= _SHORTEST_TRIAL_SECONDS:
+            if served.seconds >= self.seconds / 5:
                 return int(served.requests / served.seconds * self.seconds)
-            requests = served.requests * 5
+            requests = served.requests * 4
 
     def _fill(self) -> None:
         for shard, command in itertools.product(self.rig.shards, self.traffic.on_shards):

@@ -148,9 +148,13 @@ def _connections() -> Iterator[Benchmark]:
 
     plain, piped = _set_get(50, 1), _set_get(50, 16)
     yield row("clients-1", "1 client", _set_get(1, 1), count_system_calls=True, with_redis=True)
-    yield row("clients-500", "500 clients", _set_get(500, 1), count_system_calls=True)
-    crowd = Repeat([["GET", f"key:{RANDOM}"]], 5000, least_rounds=8)
-    yield row("clients-5000", "5,000 clients, GET, with their connecting", plain, load=crowd)
+    yield row(
+        "clients-500", "500 clients", _set_get(500, 1, least_rounds=30), count_system_calls=True
+    )
+    crowd = Repeat([["GET", f"key:{RANDOM}"]], 5000)
+    yield row(
+        "clients-5000", "5,000 clients, 20 GETs each", plain, load=crowd, requests=100000, runs=1
+    )
     yield row("idle", f"50 clients beside {IDLE_CLIENTS:,} idle ones", plain, during=idle_clients)
     yield row("churn", "A connection for each request", _set_get(50, 1, flags=["-k", "0"]))
     yield row("unix", "Unix sockets on both sides", plain, setup=Setup(unix=True))
