@@ -37,7 +37,7 @@ Task<std::vector<int>> DatabasesInUse(Connection& server) {
   co_return databases;
 }
 
-Task<> RequireKeysFit(Connection& server, int database, SlotSet slots) {
+Task<> RequireKeysFit(Connection& server, int database, MapPtr map, ShardId shard) {
   std::string cursor = "0";
   do {
     server.Call("SELECT", database);
@@ -45,10 +45,12 @@ Task<> RequireKeysFit(Connection& server, int database, SlotSet slots) {
     server.Call("SELECT", 0);
     const Reply page = co_await request;
     for (const Reply& key : page[1].items) {
-      if (slots[HashSlot(key.text)]) continue;
-      throw UsageError("several shards hold data, and an even split would hide some of it (such " +
-                       ("as '" + Printable(key.text) + "' on " + server.address().ToString()) +
-                       "): run keywayctl adopt first");
+      if (map->slots.OwnerOf(HashSlot(key.text)) == shard) continue;
+      throw DataMisfits(
+          "several shards hold data, and an even split would hide some of it, such as '" +
+              Printable(key.text) + "' on " + server.address().ToString() +
+              ": run keywayctl adopt first",
+          map);
     }
     cursor = page[0].text;
   } while (cursor != "0");
@@ -97,14 +99,15 @@ Task<MapPtr> ProposeFirstMap(std::vector<Primary> servers, std::string admin) {
     if (!databases.back().empty()) with_data.push_back(id);
   }
   const SlotMap slots = SlotMap::Even(with_data.size() == 1 ? with_data : ids);
+  const MapPtr map = Share(StoredMap::First(addresses, slots, admin));
   if (with_data.size() > 1) {
     for (const ShardId id : with_data) {
       for (const int database : databases[id]) {
-        co_await RequireKeysFit(*servers[id].connection, database, slots.SlotsOf(id));
+        co_await RequireKeysFit(*servers[id].connection, database, map, id);
       }
     }
   }
-  co_return Share(StoredMap::First(addresses, slots, admin));
+  co_return map;
 }
 
 Task<> StoreFirstMap(std::vector<Primary> servers, MapPtr map) {

@@ -22,8 +22,17 @@ struct Primary {
   std::string run_id;
 };
 
+// Several servers hold data, and an even split would hide some of it.
+class DataMisfits : public UsageError {
+ public:
+  DataMisfits(const std::string& message, MapPtr map)
+      : UsageError(message), even_split(std::move(map)) {}
+
+  MapPtr even_split;
+};
+
 // Works out the first map of servers that have none: an even split, unless only one of them holds
-// data, which then owns every slot. Throws UsageError if data lies where that would hide it.
+// data, which then owns every slot. Throws DataMisfits.
 Task<MapPtr> ProposeFirstMap(std::vector<Primary> servers, std::string admin);
 
 // Gives every server the function libraries of the others. Then stores a first map on one of them,

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/error.h"
 #include "common/net/address.h"
 #include "common/slots/pins.h"
 #include "common/slots/slot_map.h"
@@ -17,7 +18,7 @@ namespace keyway {
 struct Member {
   ShardId id = 0;
   Address address;  // may be a Sentinel address
-  uint32_t weight = 1;
+  double weight = 1;
   uint64_t gained_at = 0;  // as in Shard
 };
 
@@ -59,6 +60,7 @@ struct Change {
 struct StoredMap {
   static constexpr int kFormat = 1;
   static constexpr size_t kMaxHistory = 50;
+  static constexpr size_t kMaxPins = 1024;
   static constexpr size_t kMaxTextBytes = 4 << 20;
 
   // Epoch 1 of a new deployment. Shard ids are positions in `shards`.
@@ -77,6 +79,11 @@ struct StoredMap {
   const Member* Find(ShardId id) const;
   const Member* Find(const Address& address) const;
   const Member& At(ShardId id) const;  // throws Error if there is none
+  // These throw Error if there is none.
+  const StoredPlan& OpenPlan() const { return Open(plan); }
+  StoredPlan& OpenPlan() { return Open(plan); }
+  const StoredMove& OpenMove() const { return Open(move); }
+  StoredMove& OpenMove() { return Open(move); }
   // The shard whose compare-and-set makes the next epoch.
   ShardId Decider() const { return move ? move->source : shards.front().id; }
 
@@ -90,6 +97,13 @@ struct StoredMap {
   std::optional<StoredPlan> plan;
   std::optional<StoredMove> move;
   std::vector<Change> history;  // the oldest first
+
+ private:
+  template <typename Optional>
+  static auto Open(Optional& part) -> decltype(*part) {
+    if (!part) throw Error("no plan or move is open");
+    return *part;
+  }
 };
 
 // Null stands for a server that has no map.

@@ -18,7 +18,6 @@ using Json = nlohmann::json;
 constexpr int kMaxDepth = 8;
 constexpr size_t kIdDigits = 16;
 constexpr size_t kMaxSteps = kSlotCount;
-constexpr size_t kMaxPins = 1024;
 // Counters stay exact in any JSON reader.
 constexpr uint64_t kMaxCounter = uint64_t{1} << 53;
 
@@ -71,6 +70,12 @@ class Fields {
   }
   ShardId Id(const char* name) const { return Count<ShardId>(name, kMaxShards - 1); }
 
+  double Weight(const char* name) const {
+    const auto weight = Get(name, &Json::is_number, "a number").get<double>();
+    Expect(weight >= 0, fmt::format("'{}' must not be negative", name));
+    return weight;
+  }
+
   std::string Token(const char* name) const {
     std::string token = Text(name);
     Expect(token.size() == kIdDigits &&
@@ -119,7 +124,7 @@ void ReadShards(const Fields& fields, StoredMap& map) {
   for (const Json& entry : fields.List("shards", kMaxShards)) {
     const Fields shard(entry);
     Member member{.id = shard.Id("id"),
-                  .weight = shard.Count<uint32_t>("weight", UINT32_MAX),
+                  .weight = shard.Weight("weight"),
                   .gained_at = shard.Count("gained_at", map.ownership)};
     try {
       member.address = Address::Parse(shard.Text("address"));

@@ -14,7 +14,7 @@ constexpr Milliseconds kPollPeriod{500};
 constexpr Milliseconds kRetryPeriod{200};
 // After this much silence, decisions about other shards stop waiting for this one.
 constexpr Milliseconds kPatience{1000};
-// A mover pings twice a second. The server counts idle time in whole seconds.
+// A mover speaks several times a second. The server counts idle time in whole seconds.
 constexpr int kMoverIdleSeconds = 3;
 
 std::string ControlName(uint64_t epoch) { return LinkName{epoch, ProcessName(), 0}.ToString(); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,8 @@ struct Plan {
 
   std::vector<ShardState> joining;  // as Deployment::Inspect gave them
   std::vector<Transfer> transfers;
-  std::vector<ShardId> leaving;  // they own no slot once the transfers are done
+  std::vector<ShardId> leaving;       // they own no slot once the transfers are done
+  std::map<ShardId, double> weights;  // to remember, where the backend can
 
   std::string summary;  // for the history and for other admins, such as "add 10.0.0.4:6379"
 };

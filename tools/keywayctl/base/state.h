@@ -20,6 +20,7 @@ struct ShardState {
   Address address;  // what users call it; may be a Sentinel address
   Address primary;  // where to connect
   std::vector<Address> replicas;
+  double weight = 1;    // as the last rebalance by weight left it
   std::string failure;  // why it did not answer; if set, the figures are unknown
 
   std::map<int, int64_t> keys;  // by database, for those that have any
