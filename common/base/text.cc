@@ -37,6 +37,11 @@ std::vector<std::string_view> Split(std::string_view text, char separator) {
   return pieces;
 }
 
+std::string_view Trim(std::string_view text, std::string_view blanks) {
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
 std::string Printable(std::string_view bytes, size_t max_bytes) {
   std::string text;
   for (const char c : bytes.substr(0, max_bytes)) {

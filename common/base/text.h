@@ -38,6 +38,9 @@ std::optional<int64_t> ParseRedisInteger(std::string_view text);
 // The non-empty pieces between separators. They point into `text`.
 std::vector<std::string_view> Split(std::string_view text, char separator);
 
+// Without the `blanks` at either end.
+std::string_view Trim(std::string_view text, std::string_view blanks = " \t\r\n");
+
 // A user's bytes made safe for one line of a log, an error or a terminal: anything but printable
 // ASCII becomes \xHH, and what lies past `max_bytes` becomes "...".
 std::string Printable(std::string_view bytes, size_t max_bytes = 128);

@@ -34,6 +34,7 @@ struct Config {
   std::vector<Address> listen = {{.host = "127.0.0.1", .port = 6380}};
   // Likewise, for clients whose reads go to replicas.
   std::vector<Address> listen_readers;
+  unsigned socket_permissions = 0660;  // of Unix sockets
   TlsSettings listen_tls_files;
   std::shared_ptr<const TlsContext> listen_tls;  // loaded from those files
   std::optional<Address> admin;

@@ -1,5 +1,7 @@
 #include "common/config/keys.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "common/base/text.h"
@@ -48,6 +50,16 @@ Field Duration(Unit& member, Unit least = {}, Unit most = kLongestDuration) {
     return std::chrono::ceil<Unit>(*duration);
   };
   return Ranged(member, least, most, "a time with its unit (ms, s, m, h)", parse, SpellDuration);
+}
+
+Field Permissions(unsigned& member) {
+  const auto parse = [](const std::string& text) -> std::optional<unsigned> {
+    const std::optional<unsigned> digits = ParseNumber<unsigned>(text);
+    if (!digits || text.find_first_of("89") != std::string::npos) return std::nullopt;
+    return std::stoul(text, nullptr, 8);
+  };
+  const auto spell = [](unsigned mode) { return fmt::format("{:03o}", mode); };
+  return Ranged(member, 0U, 0777U, "an octal mode", parse, spell);
 }
 
 // `names` are in the order of the enumerators.
@@ -134,8 +146,8 @@ Field Addresses(std::vector<Address>& member, std::function<Address(const std::s
 
 Field AdminAddress(std::optional<Address>& member) {
   const auto read = [&member](const std::string& text) {
-    member = ParseListener(text);
-    return !member->tls && !member->is_unix();
+    member = text.empty() ? std::nullopt : std::optional(ParseListener(text));
+    return !member || (!member->tls && !member->is_unix());
   };
   return {.expected = "host:port or [v6]:port", .read = read, .show = [&member] {
             return member ? member->ToString() : "";
@@ -165,6 +177,7 @@ std::vector<Key> KeysOf(Config& config, Credentials& url_login) {
 
       {"listen", Addresses(config.listen, ParseListener)},
       {"listen_readers", Addresses(config.listen_readers, ParseListener)},
+      {"socket_permissions", Permissions(config.socket_permissions)},
       {"listen_tls.certificate", Path(config.listen_tls_files.certificate)},
       {"listen_tls.key", Path(config.listen_tls_files.key)},
       {"listen_tls.client_ca", Path(config.listen_tls_files.ca)},

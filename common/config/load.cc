@@ -22,11 +22,6 @@ constexpr const char* kCommandLine = "command line";
 constexpr std::string_view kFromFile = "_file";
 constexpr std::string_view kFromEnvironment = "_env";
 
-std::string_view Trim(std::string_view text, std::string_view blanks = " \t\r\n") {
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
 std::string Environment(const std::string& name) {
   const char* value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): never set
   return value == nullptr ? "" : value;

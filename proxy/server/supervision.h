@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/net/handle.h"
+#include "common/net/loop.h"
+
+namespace keyway {
+
+// Calls back on the loop for each delivery of a signal.
+class Signal {
+ public:
+  Signal(Loop& loop, int number, std::function<void()> callback);
+
+ private:
+  std::function<void()> callback_;
+  Handle<uv_signal_t> handle_;
+};
+
+// Sends lines such as "READY=1" to systemd, if it started this process.
+void NotifyServiceManager(std::string_view state);
+
+// Starts the program anew with --takeover. As a child, it stays within the same service.
+class Upgrader {
+ public:
+  // `command` is how this process was started.
+  Upgrader(Loop& loop, std::vector<std::string> command);
+
+  void Start();
+
+ private:
+  Loop& loop_;
+  std::vector<std::string> command_;
+  Handle<uv_process_t> child_;
+};
+
+}  // namespace keyway

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "proxy/stats/worker_stats.h"
+
+namespace keyway {
+
+// The sum of what the workers have counted.
+struct Snapshot {
+  void Add(const WorkerStats& worker);
+  // Of all commands together.
+  Traffic Total() const;
+
+  WorkerStats stats;  // its sampler stays empty
+  Findings findings;
+};
+
+// What was counted between two readings of the same traffic.
+Traffic Since(const Traffic& earlier, Traffic later);
+// The latency in seconds that `fraction` of the requests stayed below, or 0 without requests.
+double Quantile(const Traffic& traffic, double fraction);
+
+}  // namespace keyway
