@@ -46,6 +46,8 @@ struct Rule {
   std::string_view note;
   // It goes whole to one shard, as the client's user, so that shard checks the user's rights.
   bool checked_by_shard = false;
+  // If not 0, Keyway supplies this subcommand, with this arity, where the servers lack it.
+  int own_arity = 0;
 };
 using Rules = std::span<const Rule>;
 
@@ -77,6 +79,7 @@ struct Command {
   uint32_t only_key = 0;  // its position, if the command has exactly one
   bool writes = true;     // may write; false only if the servers call it read-only
   bool needs_login = true;
+  bool needs_rights = true;  // false if the servers, and so their ACLs, do not know it
   Traffic* traffic = nullptr;
   std::string name;
   std::vector<KeySpec> keys;

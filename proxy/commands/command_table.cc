@@ -73,6 +73,21 @@ const Rule* FindRule(const std::vector<Rule>& rules, std::string_view name) {
   return found == rules.end() ? nullptr : &*found;
 }
 
+void SupplySubcommands(Command& container, const std::vector<Rule>& rules, WorkerStats& stats) {
+  for (const Rule& rule : rules) {
+    if (rule.own_arity == 0 || !rule.name.starts_with(container.name + '|') ||
+        std::ranges::count(container.subcommands, rule.name, &Command::name) > 0) {
+      continue;
+    }
+    const std::string name(rule.name);
+    container.subcommands.push_back({.rule = &rule,
+                                     .arity = rule.own_arity,
+                                     .needs_rights = false,
+                                     .traffic = &stats.by_command[name],
+                                     .name = name});
+  }
+}
+
 // `inherited` is the rule of a subcommand's container, if it has one.
 Command ReadCommand(const Reply& described, const std::vector<Rule>& rules, const Rule* inherited,
                     WorkerStats& stats) {
@@ -87,6 +102,7 @@ Command ReadCommand(const Reply& described, const std::vector<Rule>& rules, cons
   for (const Reply& subcommand : described[kSubcommands].items) {
     command.subcommands.push_back(ReadCommand(subcommand, rules, own, stats));
   }
+  if (!command.subcommands.empty()) SupplySubcommands(command, rules, stats);
   if (own != nullptr) {
     command.rule = own;
   } else if (command.name.ends_with("|help")) {

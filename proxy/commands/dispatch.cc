@@ -58,7 +58,7 @@ Progress RunChecked(const Call& call) {
   if (command.needs_login && !session.user) {
     return Reject(call, "-NOAUTH Authentication required.\r\n");
   }
-  if (command.needs_login && session.user->restricted &&
+  if (command.needs_login && command.needs_rights && session.user->restricted &&
       (session.transaction || !command.rule->checked_by_shard)) {
     if (!session.denial) session.errand = AskForRights(call.services, session, call.args);
     if (!session.denial) return Progress::kWait;

@@ -7,9 +7,14 @@ const std::vector<Rule>& AllRules() {
     std::vector<Rule> all;
     for (const Rules rules : {
              BlockingRules(),
+             ClientRules(),
              ConnectionRules(),
+             DiagnosticRules(),
              ForwardRules(),
+             InfoRules(),
+             RefusalRules(),
              ScriptRules(),
+             SettingsRules(),
              SplitRules(),
              TransactionRules(),
              WaitRules(),

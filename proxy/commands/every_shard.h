@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "proxy/backend/questions.h"
+#include "proxy/commands/call.h"
+
+namespace keyway {
+
+// Sends the client's request, unchanged and as the client's user, to every shard.
+Task<Survey> AskEveryShard(const Call& call, Touches touches);
+
+// Errands that do so. Each answers with the first error if there is one.
+
+// For a change that every shard answers alike. It goes to none unless it can go to all.
+Task<std::string> ChangeEveryShard(const Call& call);
+Task<std::string> SumOverShards(const Call& call);
+Task<std::string> LeastOverShards(const Call& call);
+
+// The encoded elements of an aggregate reply: for a map, its keys and values in turn.
+std::vector<std::string_view> Elements(std::string_view reply);
+// An array of elements that are encoded already.
+std::string ArrayOf(const std::vector<std::string_view>& elements);
+
+}  // namespace keyway
