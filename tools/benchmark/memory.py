@@ -16,7 +16,9 @@ IDLE_CLIENTS = 10000
 
 _MB = 10**6
 _BULK_BYTES = 1500 * _MB
-_BLOCK_COMMANDS = 1000
+_BLOCK_COMMANDS = 200
+# twemproxy holds 16 KiB for each request, so small values would have it exhaust the machine.
+_VALUE_BYTES = 10000
 _FREEZE_SECONDS = 2
 _SETTLE_SECONDS = 10
 
@@ -41,7 +43,7 @@ def _idle(rig: Rig) -> Figures:
 
 
 def _bulk_load(rig: Rig) -> Figures:
-    block = pipeline(("SET", f"key:{n}", "v" * 1024) for n in range(_BLOCK_COMMANDS))
+    block = pipeline(("SET", f"key:{n}", "v" * _VALUE_BYTES) for n in range(_BLOCK_COMMANDS))
     blocks = _BULK_BYTES // len(block)
 
     def write(client: Client) -> None:
@@ -78,7 +80,11 @@ def _on_fresh_proxies(measure: Callable[[Rig], Figures], options: Options) -> Re
 BENCHMARKS = [
     Benchmark(name, "memory", title, functools.partial(_on_fresh_proxies, measure))
     for name, title, measure in (
-        ("bulk-load", f"1.5 GB bulk load, one shard frozen for {_FREEZE_SECONDS} s", _bulk_load),
+        (
+            "bulk-load",
+            f"1.5 GB of 10 KB SETs, one shard frozen for {_FREEZE_SECONDS} s",
+            _bulk_load,
+        ),
         ("idle-memory", f"{IDLE_CLIENTS:,} idle clients", _idle),
     )
 ]
