@@ -1,8 +1,12 @@
 """The harness notices the faults that other tests rely on it to notice."""
 
+import signal
+import sys
+from pathlib import Path
+
 import pytest
 
-from harness import Client, Error, Lab, Traffic, key_slot
+from harness import ROOT, Client, Error, Lab, Traffic, key_slot, wait_until
 
 
 def test_checked_traffic_notices_a_lost_write(lab: Lab) -> None:
@@ -55,3 +59,22 @@ def test_slots_agree_with_a_real_cluster(lab: Lab) -> None:
     for key in ("a", "b", "q1", "{a}b", "{}a", "a{b", "{{a}}", "}{a}"):
         assert cluster.nodes[0]("CLUSTER", "KEYSLOT", key) == key_slot(key)
         assert cluster.owner(key)("SET", key, 1) == "OK"
+
+
+def test_a_proxy_that_dies_unnoticed_fails_the_test() -> None:
+    with pytest.raises(AssertionError, match="exited by itself"), Lab() as lab:
+        proxy = lab.proxy(shards=lab.servers(1))
+        proxy.signal(signal.SIGKILL)
+        wait_until(lambda: not proxy.running)
+
+
+def test_a_sanitizer_report_fails_the_test() -> None:
+    with pytest.raises(AssertionError, match="sanitizer report"), Lab() as lab:
+        lab.spawn("sh", "-c", "echo '==1==ERROR: LeakSanitizer: detected' >&2").finish()
+
+
+def test_servers_die_with_the_process_that_started_them(lab: Lab) -> None:
+    script = "import harness, os; print(harness.Lab().server().pid, flush=True); os._exit(0)"
+    env = {"PYTHONPATH": str(ROOT / "tests"), "TMPDIR": str(lab.folder)}
+    pid = int(lab.spawn(sys.executable, "-c", script, env=env).finish())
+    wait_until(lambda: not Path(f"/proc/{pid}/exe").exists(), "the server to die")
