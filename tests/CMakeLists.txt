@@ -6,6 +6,8 @@ add_executable(unit_tests ${sources})
 # Compiling a test takes longer than running it.
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE keyway_proxy keyway_ctl GTest::gtest_main rapidcheck)
+set_source_files_properties(unit/stored_map_test.cc PROPERTIES COMPILE_DEFINITIONS
+                            KEYWAY_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 # Optimised, unlike the unit tests: it runs longer than it compiles.
 file(GLOB sources CONFIGURE_DEPENDS simulation/*.cc)
