@@ -52,8 +52,8 @@ class PlainFollower final : public Follower, private Chore {
     co_await watcher->Vouch(applicant);
     const MapPtr needed = tracker().newest();
     const Primary server = watcher->primary();
+    context_.changed();
     do {
-      context_.changed();
       co_await context_.updated.Next();
       if (!watcher->failure().empty()) throw Error(watcher->failure());
       if (watcher->primary().run_id != server.run_id) {

@@ -62,7 +62,8 @@ def test_data_on_several_shards_must_fit_the_even_split(lab: Lab) -> None:
         assert refused.wait() == 2 and "keywayctl adopt" in refused.log
         assert not read_map(servers[0]) and not read_map(servers[1])
         client.ok("DEL", "a")
-    assert lab.proxy(shards=servers)("DBSIZE") == 2
+    lab.proxy(shards=servers)
+    assert slots_of(read_map(servers[0]), servers[0]) == set(even_ranges(2)[0])
 
 
 def test_cluster_nodes_and_one_server_listed_twice_are_refused(lab: Lab) -> None:
