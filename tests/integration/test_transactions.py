@@ -1,0 +1,123 @@
+"""MULTI, WATCH and scripts. test_same_answer.py compares their errors with a server's."""
+
+import hashlib
+
+import pytest
+
+from harness import Client, Command, Deployment, Reply, even_ranges, key_slot, keys_in, wait_until
+
+INCR = "return redis.call('incr', KEYS[1])"
+INCR_SHA = hashlib.sha1(INCR.encode()).hexdigest()
+
+
+def transact(client: Client, *commands: Command) -> Reply:
+    replies = client.pipeline([("MULTI",), *commands, ("EXEC",)])
+    assert replies[:-1] == ["OK"] + ["QUEUED"] * len(commands)
+    return replies[-1]
+
+
+def test_transactions_open_no_connections(deployment: Deployment) -> None:
+    client, shard = deployment.client(), deployment.shards[2].client()
+
+    def run(rounds: int) -> int:
+        for _ in range(rounds):
+            transact(client, ("INCR", "a"))
+            client.ok("WATCH", "a")
+            assert transact(client, ("INCR", "a"))
+        return int(shard.info("stats")["total_connections_received"])
+
+    assert run(1) == run(500)
+    assert client("GET", "a") == b"1002"
+
+
+def test_a_transaction_across_slots_runs_no_part(deployment: Deployment) -> None:
+    client = deployment.client()
+    assert transact(client, ("SADD", "b", "q1"), ("LPUSH", "q1", "job")).code == "CROSSSLOT"
+    client.ok("WATCH", "a")
+    assert transact(client, ("SET", "b", 1)).code == "CROSSSLOT"
+    assert client("EXISTS", "b", "q1") == 0
+
+
+@pytest.mark.deploy(cross_slot="split")
+def test_split_runs_one_transaction_for_each_shard(deployment: Deployment) -> None:
+    client = deployment.client()
+    replies = transact(
+        client,
+        *(("INCR", "a"), ("MSET", "b", 5, "bar", 6, "q1", 7), ("PING",), ("LPOP", "b")),
+        *(("MGET", "a", "b", "none"), ("DEL", "bar", "q1", "none")),
+    )
+    assert replies[3].code == "WRONGTYPE"
+    assert replies[:3] + replies[4:] == [1, "OK", "PONG", [b"1", b"5", None], 2]
+    assert transact(client, ("INCR", "a"), ("LMOVE", "b", "q1", "LEFT", "LEFT")).code == "CROSSSLOT"
+    deployment.shards[0].ok("CONFIG", "SET", "maxmemory", 1)
+    assert "OOM" in transact(client, ("INCR", "a"), ("INCR", "b"))
+    assert client("GET", "a") == b"1"
+
+
+def test_commands_that_keyway_answers_keep_their_place(deployment: Deployment) -> None:
+    client = deployment.client()
+    client.ok("SET", "b", 1)
+    replies = transact(
+        client,
+        *(("FLUSHDB",), ("INCR", "a"), ("CLIENT", "SETNAME", "w"), ("INCR", "a"), ("DBSIZE",)),
+    )
+    assert replies == ["OK", 1, "OK", 2, 1]
+    assert transact(client, ("INCR", "a"), ("DBSIZE",), ("INCR", "a")).code == "EXECABORT"
+    assert client("GET", "a") == b"2"
+
+
+def test_watch_sees_other_clients_and_leaves_nothing_behind(deployment: Deployment) -> None:
+    client, other = deployment.client(), deployment.client()
+    client.ok("WATCH", "a")
+    client.ok("WATCH", "{a}2")
+    other.ok("SET", "{a}2", 1)
+    assert transact(client, ("INCR", "a")) is None
+    client.ok("WATCH", "{a}2")
+    client.ok("UNWATCH")
+    other.ok("WATCH", "a")
+    client.ok("SET", "{a}2", 2)
+    assert transact(other, ("INCR", "a")) == [1]
+
+
+def test_exec_returns_nil_if_the_watching_link_was_lost(deployment: Deployment) -> None:
+    client, shard = deployment.client(), deployment.shards[2]
+    client.ok("WATCH", "a")
+    (link,) = (link for link in shard.client().client_list() if link["cmd"] == "watch")
+    shard.ok("CLIENT", "KILL", "ID", link["id"])
+    wait_until(lambda: client("GET", "a") is None)
+    assert transact(client, ("INCR", "a")) is None
+    assert client("GET", "a") is None
+
+
+@pytest.mark.parametrize("and_back", [False, True])
+def test_exec_returns_nil_if_the_watched_slot_moved(plain: Deployment, and_back: bool) -> None:
+    client, bystander, slot = plain.client(), plain.client(), key_slot("a")
+    client.ok("WATCH", "a")
+    bystander.ok("WATCH", "foo")
+    plain.move(slot, slot, plain.shards[0])
+    bystander.pipeline([("SET", "a", 1), ("DEL", "a")])
+    if and_back:
+        plain.move(slot, slot, plain.shards[2])
+    else:
+        assert transact(bystander, ("INCR", "foo")) == [1]
+    assert transact(client, ("INCR", "a")) is None
+
+
+def test_a_script_seen_once_runs_on_every_shard_there_is_or_will_be(deployment: Deployment) -> None:
+    client = deployment.client()
+    keys = [key for slots in even_ranges(16) for key in keys_in(slots, 1)]
+    assert client("EVALSHA", INCR_SHA, 1, "a").code == "NOSCRIPT"
+    assert client("EVAL", INCR, 1, "a") == 1
+    assert transact(client, ("EVALSHA", INCR_SHA, 1, "b")) == [1]
+    assert set(client.pipeline(("EVALSHA", INCR_SHA.upper(), 1, key) for key in keys)) == {1}
+    deployment.scale_out()
+    assert set(client.pipeline(("EVALSHA", INCR_SHA, 1, key) for key in keys)) == {2}
+
+
+def test_a_restarted_shard_gets_its_scripts_back(plain: Deployment) -> None:
+    client = plain.client()
+    client.ok("EVAL", INCR, 1, "a")
+    client.ok("EVALSHA", INCR_SHA, 1, "a")
+    plain.shards[2].restart()
+    wait_until(lambda: client("GET", "a") is None)
+    assert client("EVALSHA", INCR_SHA, 1, "a") == 1
