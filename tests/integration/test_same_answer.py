@@ -28,7 +28,9 @@ TEMPLATES = """
     EVAL return{map={a={set={b=true}}}} 1 K | EVAL return{big_number='123'} 1 K | EXEC | DISCARD
     BLPOP L nonsense | BLPOP L -1 | UNWATCH | SELECT 0 | SELECT x | HELLO 4 | HELLO x | HELLO 2 WHAT
 """
-COMMANDS = [text.split() for line in TEMPLATES.split("\n") for text in line.split("|") if text.strip()]
+COMMANDS = [
+    text.split() for line in TEMPLATES.split("\n") for text in line.split("|") if text.strip()
+]
 # These stay in one slot, and answer alike inside a transaction.
 QUEUEABLE = [words for words in COMMANDS if words[0] not in ("HELLO", "EXEC", "DISCARD")] + [
     ["BLPOP", "L", "0"],
@@ -73,7 +75,11 @@ class Generator:
         if word in ("N", "F"):
             return chance.randrange(-2, 6)
         if word.rstrip("+") not in list("SHLTZXK"):
-            return "".join(c.swapcase() if chance.random() < 0.1 else c for c in word) if word.isupper() else word
+            return (
+                "".join(c.swapcase() if chance.random() < 0.1 else c for c in word)
+                if word.isupper()
+                else word
+            )
         if not same_slot and not word.endswith("+"):
             self.tag = chance.randrange(8)
         kind = chance.choice("SHLTZX") if word[0] == "K" or chance.random() < 0.02 else word[0]
@@ -154,7 +160,13 @@ def test_nothing_a_client_sends_disturbs_a_shared_link(plain: Deployment) -> Non
         *(b"MONITOR", b"SYNC", b"PSYNC ? -1", b"SCRIPT DEBUG SYNC", b"CLIENT PAUSE 99999"),
         *(b"SELECT 3", b"HELLO 3", b"RESET", b"QUIT", b"MULTI", b"WATCH n", b"ASKING"),
         *(b"UNSUBSCRIBE a b", b"SUBSCRIBE a b", b"BLPOP l 0", b"WAIT 9 0", b"POST /", b"Host: x"),
-        *(b"XREAD BLOCK 0 STREAMS s $", b"GET a\0b", b"*0", b"*1\r\n$4\r\nTIMEx", b"DEBUG SLEEP 99"),
+        *(
+            b"XREAD BLOCK 0 STREAMS s $",
+            b"GET a\0b",
+            b"*0",
+            b"*1\r\n$4\r\nTIMEx",
+            b"DEBUG SLEEP 99",
+        ),
         *(b"CLIENT KILL TYPE normal SKIPME no LADDR x", b"CLIENT TRACKING ON", b"SHUTDOWN NOSAVE"),
     ]
     count = 1
