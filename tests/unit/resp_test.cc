@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include <cstring>
+
 #include "common/base/error.h"
 #include "common/resp/encode.h"
 #include "common/resp/reply.h"
