@@ -108,10 +108,6 @@ class PlainFollower final : public Follower, private Chore {
   // Runs after every change that a watcher reports.
   void Run() override {
     if (given_up_) return;
-    if (noticed_map_ != tracker().newest()) {
-      noticed_map_ = tracker().newest();
-      context_.newest_map_since = host_.loop.now();
-    }
     ChooseWatchers();
     if (!published_map_) Start();
     if (CanPublish()) Publish();
@@ -267,7 +263,6 @@ class PlainFollower final : public Follower, private Chore {
   ShardWatcher::Context context_;
   std::map<std::string, std::shared_ptr<ShardWatcher>> watchers_;  // by address
   Timer ticker_;
-  MapPtr noticed_map_;
   MapPtr published_map_;
   std::shared_ptr<const Topology> published_;
   ServerFacts facts_;

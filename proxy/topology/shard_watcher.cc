@@ -192,14 +192,19 @@ Task<> ShardWatcher::Poll(MapTracker::Ticket ticket) {
     const bool restored = co_await RestoreFunctions();
     if (restored) map = co_await ReadMap(server, map);
   }
-  tracker.Saw(address_, ticket, primary_.run_id, map);
+  Report(ticket, map);
   if (!shard_.healthy && last_visit_ > 0) spdlog::info("shard {} is up", shard_.name);
   shard_.healthy = true;
   shard_.replicas = OnlineReplicas(info.text, shard_.primary);
   misconfigured_ = false;
   failure_.clear();
-  context_.changed();
   co_await RestoreMaxmemory(server, info.text);
+}
+
+void ShardWatcher::Report(MapTracker::Ticket ticket, const MapPtr& map) {
+  if (IsNewer(map, context_.tracker.newest())) context_.newest_map_since = context_.loop.now();
+  context_.tracker.Saw(address_, ticket, primary_.run_id, map);
+  context_.changed();
 }
 
 Task<bool> ShardWatcher::RestoreFunctions() {
@@ -293,8 +298,7 @@ Task<> ShardWatcher::ReadFor(Applicant applicant) {
   }
   const MapPtr map = co_await ReadMap(*server.connection, tracker.CopyOn(address_));
   if (server.connection != primary_.connection) throw ConnectionLost(shard_.name + " has changed");
-  tracker.Saw(address_, ticket, server.run_id, map);
-  context_.changed();
+  Report(ticket, map);
   if (!listing) co_return;
   Future<Reply>& listed_reply = *listing;
   const Reply listed = co_await listed_reply;

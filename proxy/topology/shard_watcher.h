@@ -74,6 +74,7 @@ class ShardWatcher {
   Task<> Repair();
   Task<> RescueHold();
   Task<> ReadFor(Applicant applicant);
+  void Report(MapTracker::Ticket ticket, const MapPtr& map);
   void FollowSentinels();
   void Fail(MapTracker::Ticket ticket, const std::string& failure);
   void Disconnect();
