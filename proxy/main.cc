@@ -5,6 +5,7 @@
 
 #include "common/config/load.h"
 #include "common/log/log.h"
+#include "proxy/commands/manual.h"
 #include "proxy/server/server.h"
 
 namespace keyway {
@@ -38,6 +39,7 @@ int Serve(const Server::Options& options, const Config& config) {
 int Main(int argc, char** argv) {
   Server::Options options = {.command = {argv, argv + argc}};
   bool check = false;
+  bool list = false;
   CLI::App app("Keyway makes many Redis or Valkey servers look like one.", "keyway");
   AddBackendFlags(app, options.source);
   AddConfigFlag(app, options.source, "listen", "ADDR", "Where clients connect [127.0.0.1:6380]");
@@ -45,6 +47,7 @@ int Main(int argc, char** argv) {
   AddConfigFlag(app, options.source, "workers", "N", "Threads [one for each CPU, at most 4]");
   app.add_flag("--check", check, "Check the settings, print them and exit");
   app.add_flag("--takeover", options.takeover, "Replace the proxy that has these addresses");
+  app.add_flag("--list-commands", list, "Print how commands differ from one Redis, and exit");
   app.set_version_flag("--version", "keyway " KEYWAY_VERSION);
   app.footer(
       "An address is host:port, [v6]:port, unix:/path, redis://... or rediss://...\n"
@@ -62,6 +65,10 @@ int Main(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kWrongUsage;
   }
 
+  if (list) {
+    fmt::print("{}", ListCommandNotes());
+    return 0;
+  }
   const Config config = LoadProxyConfig(options.source);
   if (!check) return Serve(options, config);
   PrintSettings(config);

@@ -12,6 +12,7 @@ void Call::AddKeys(Placement& placement, int database) const {
   std::vector<uint32_t>& positions = services.key_positions;
   positions.clear();
   FindKeys(command, args, positions);
+  if (command.rule->place != nullptr) return command.rule->place(args, database, placement);
   for (const uint32_t position : positions) placement.Add(args[position], database);
 }
 

@@ -13,6 +13,7 @@
 namespace keyway {
 
 struct Call;
+class Placement;
 
 enum class Progress {
   kTaken,  // the request has its place among the client's replies
@@ -25,6 +26,8 @@ using Way = Progress (*)(const Call& call);
 using Errand = Task<std::string> (*)(const Call& call);
 // Appends the positions of a command's keys. For malformed arguments it may append none.
 using KeyFinder = void (*)(Args args, std::vector<uint32_t>& positions);
+// Adds all that a command touches, as if `database` were selected.
+using Placer = void (*)(Args args, int database, Placement& placement);
 
 // What becomes of a command between MULTI and EXEC.
 enum class InMulti : uint8_t {
@@ -48,6 +51,7 @@ struct Rule {
   bool checked_by_shard = false;
   // If not 0, Keyway supplies this subcommand, with this arity, where the servers lack it.
   int own_arity = 0;
+  Placer place = nullptr;  // where it touches more than its keys in the selected database
 };
 using Rules = std::span<const Rule>;
 

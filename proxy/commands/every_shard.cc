@@ -25,6 +25,18 @@ Task<Survey> AskEveryShard(const Call& call, Touches touches) {
   co_return survey;
 }
 
+Task<std::vector<std::string>> AskHealthyShards(Router& router, std::shared_ptr<LinkSet> links,
+                                                std::string request) {
+  std::vector<Task<std::string>> answers;
+  for (const Shard& shard : router.context().topology->shards) {
+    if (shard.healthy) answers.push_back(AskShard(router, links, shard.id, request));
+  }
+  std::vector<std::string> replies;
+  for (Task<std::string>& answer : answers) replies.push_back(co_await answer);
+  if (replies.empty()) replies.emplace_back("-ERR no shard is available\r\n");
+  co_return replies;
+}
+
 Task<std::string> ChangeEveryShard(const Call& call) {
   const Survey survey = co_await AskEveryShard(call, Touches::kWritesKeys);
   co_return survey.error().empty() ? survey.replies[0].reply : std::string(survey.error());
@@ -47,6 +59,20 @@ std::string ArrayOf(const std::vector<std::string_view>& elements) {
   std::string array = resp::ArrayHeader(elements.size());
   for (const std::string_view element : elements) array += element;
   return array;
+}
+
+std::string InTransaction(const std::vector<std::string>& commands) {
+  std::string block = resp::Encode("MULTI");
+  for (const std::string& command : commands) block += command;
+  return block += resp::Encode("EXEC");
+}
+
+std::vector<std::string_view> TransactionResults(std::string_view replies) {
+  for (;;) {
+    const std::string_view reply = TakeReply(replies);
+    if (IsError(reply)) return {reply};
+    if (replies.empty()) return Elements(reply);
+  }
 }
 
 }  // namespace keyway

@@ -26,8 +26,6 @@ Progress ForwardBitfield(const Call& call) {
 
 constexpr std::array kRules = {
     Rule{.name = "bitfield", .way = ForwardBitfield},
-    Rule{.name = "georadius", .way = Forward, .find_keys = FindGeoRadiusKeys},
-    Rule{.name = "georadiusbymember", .way = Forward, .find_keys = FindGeoRadiusKeys},
     Rule{.name = "time", .way = ForwardAnywhere},
     Rule{.name = "lolwut", .way = ForwardAnywhere},
     Rule{.name = "command", .way = ForwardAnywhere},

@@ -4,7 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "proxy/backend/questions.h"
+#include "proxy/commands/every_shard.h"
 #include "proxy/commands/info_merge.h"
 #include "proxy/commands/rules.h"
 #include "proxy/commands/ways.h"
@@ -80,15 +80,11 @@ Task<std::vector<std::string>> AskShardsForInfo(const Call& call) {
       request.push_back(ToLower(section.title));
     }
   }
-  std::vector<Task<std::string>> answers;
-  for (const Shard& shard : call.topology().shards) {
-    if (!shard.healthy || request.size() == 1) continue;
-    answers.push_back(
-        AskShard(call.router(), call.router().pool().Own(), shard.id, resp::Encode(request)));
-  }
   std::vector<std::string> texts;
-  for (Task<std::string>& answer : answers) {
-    const std::string reply = co_await answer;
+  if (request.size() == 1) co_return texts;
+  const std::vector<std::string> replies =
+      co_await AskHealthyShards(call.router(), call.router().pool().Own(), resp::Encode(request));
+  for (const std::string& reply : replies) {
     if (!IsError(reply)) texts.push_back(Reply::Decode(reply).text);
   }
   co_return texts;

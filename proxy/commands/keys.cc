@@ -38,6 +38,20 @@ void FindBySpec(const KeySpec& spec, Args args, std::vector<uint32_t>& positions
   for (int64_t i = first; i <= last; i += spec.step) positions.push_back(i);
 }
 
+// The positions of the values of a SORT option, such as "get".
+std::vector<uint32_t> FindSortOption(Args args, std::string_view option) {
+  std::vector<uint32_t> values;
+  for (uint32_t i = 2; i + 1 < args.size(); ++i) {
+    if (IsWord(args[i], option)) values.push_back(i + 1);
+    if (IsWord(args[i], "limit")) {
+      i += 2;
+    } else if (IsWord(args[i], "by") || IsWord(args[i], "get") || IsWord(args[i], "store")) {
+      ++i;
+    }
+  }
+  return values;
+}
+
 }  // namespace
 
 void FindKeys(const Command& command, Args args, std::vector<uint32_t>& positions) {
@@ -71,6 +85,41 @@ void FindStreamReadKeys(Args args, std::vector<uint32_t>& positions) {
   const size_t rest = args.size() - first;
   if (first == 1 || rest % 2 != 0) return;
   for (uint32_t i = 0; i < rest / 2; ++i) positions.push_back(first + i);
+}
+
+void FindSortKeys(Args args, std::vector<uint32_t>& positions) {
+  positions.push_back(1);
+  const std::vector<uint32_t> stores = FindSortOption(args, "store");
+  if (!stores.empty() && IsWord(args[0], "sort")) positions.push_back(stores.back());
+}
+
+// A pattern with no `*` names no key.
+void PlaceSort(Args args, int database, Placement& placement) {
+  std::vector<uint32_t> keys;
+  FindSortKeys(args, keys);
+  for (const uint32_t key : keys) placement.Add(args[key], database);
+  for (const std::string_view option : {"by", "get"}) {
+    for (const uint32_t i : FindSortOption(args, option)) {
+      if (args[i].find('*') != std::string_view::npos) placement.AddPattern(args[i], database);
+    }
+  }
+}
+
+// Only the text before the `*` can settle the slot, since what replaces that may hold braces.
+void Placement::AddPattern(std::string_view pattern, int database) {
+  has_patterns_ = true;
+  const std::string_view start = pattern.substr(0, pattern.find('*'));
+  const auto pin = std::ranges::find_if(pins_.list, [&](const Pin& candidate) {
+    return candidate.Matches(start, database) ||
+           (!candidate.database && candidate.prefix.starts_with(start));
+  });
+  const bool settled =
+      pin != pins_.list.end() ? pin->Matches(start, database) : HashedPart(start) != start;
+  if (settled) {
+    Add(pattern, database);
+  } else if (!stray_) {
+    stray_ = pattern;
+  }
 }
 
 std::string Placement::CrossSlotError() const {

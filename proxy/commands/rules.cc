@@ -6,19 +6,11 @@ const std::vector<Rule>& AllRules() {
   static const std::vector<Rule> kRules = [] {
     std::vector<Rule> all;
     for (const Rules rules : {
-             BlockingRules(),
-             ClientRules(),
-             ConnectionRules(),
-             DiagnosticRules(),
-             ForwardRules(),
-             InfoRules(),
-             RefusalRules(),
-             ScriptRules(),
-             SettingsRules(),
-             SplitRules(),
-             TransactionRules(),
-             WaitRules(),
-             WatchRules(),
+             BlockingRules(),    BusyShardRules(), ClientRules(),   ConnectionRules(),
+             DiagnosticRules(),  ForwardRules(),   FunctionRules(), GatherRules(),
+             InfoRules(),        KeyspaceRules(),  RefusalRules(),  RelocationRules(),
+             ScriptCacheRules(), ScriptRules(),    SettingsRules(), SplitRules(),
+             TransactionRules(), WaitRules(),      WatchRules(),
          }) {
       all.insert(all.end(), rules.begin(), rules.end());
     }

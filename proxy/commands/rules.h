@@ -8,12 +8,18 @@ namespace keyway {
 
 // Each file of commands ends with its rows of the table.
 Rules BlockingRules();
+Rules BusyShardRules();
 Rules ClientRules();
 Rules ConnectionRules();
 Rules DiagnosticRules();
 Rules ForwardRules();
+Rules FunctionRules();
+Rules GatherRules();
 Rules InfoRules();
+Rules KeyspaceRules();
 Rules RefusalRules();
+Rules RelocationRules();
+Rules ScriptCacheRules();
 Rules ScriptRules();
 Rules SettingsRules();
 Rules SplitRules();
