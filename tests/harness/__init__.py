@@ -13,6 +13,7 @@ from .server import Server, server_binary, server_version
 from .service import Service
 from .slots import SLOT_COUNT, even_ranges, key_in, key_slot, keys_in
 from .traffic import Traffic
+from .twins import Twins
 from .wait import wait_until
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "Server",
     "Service",
     "Traffic",
+    "Twins",
     "connect",
     "encode",
     "even_ranges",
