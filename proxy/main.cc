@@ -14,10 +14,9 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
 
-// Secrets are not shown, and neither are keys without a value.
 void PrintSettings(const Config& config) {
   for (const auto& [key, value] : DescribeConfig(config)) {
-    if (!value.empty()) fmt::print("{}: {}\n", key, value);
+    fmt::print("{}:{}{}\n", key, value.empty() ? "" : " ", value);
   }
 }
 

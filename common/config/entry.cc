@@ -32,6 +32,9 @@ std::string Hint(const std::string& text, int line_index) {
   std::string line;
   for (int i = 0; i <= line_index; ++i) std::getline(lines, line);
   if (line.find('\t') != std::string::npos) return "indent with spaces, not tabs";
+  // YAML notices this one only on a later line.
+  if (text.find("\xc2\xa0") != std::string::npos) return "the file holds a no-break space";
+  if (line.starts_with("```")) return "remove the Markdown fence";
   if (line.find("]:") != std::string::npos) return "put an IPv6 address in quotes";
   return "check the indentation and the 'key: value' form, and quote values that hold punctuation";
 }
@@ -41,7 +44,7 @@ class Flattener {
   explicit Flattener(std::string path) : path_(std::move(path)) {}
 
   void AddSection(const YAML::Node& section, const std::string& prefix, int depth) {
-    if (!section.IsMap()) throw UsageError(PlaceOf(section) + ": expected lines of 'key: value'");
+    if (!section.IsMap()) throw YAML::Exception(section.Mark(), "expected keys");
     for (const auto& pair : section) {
       Entry entry{.key = prefix + KeyName(pair.first.Scalar()), .place = PlaceOf(pair.first)};
       Count(entry);
@@ -106,7 +109,9 @@ std::string ReadSmallFile(const std::string& path) {
 }
 
 std::vector<Entry> ReadYamlEntries(const std::string& path) {
-  const std::string text = ReadSmallFile(path);
+  std::string text = ReadSmallFile(path);
+  // YAML lets a lone CR end a line, but yaml-cpp would read such a file as one long comment.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   Flattener flattener(path);
   try {
     for (const YAML::Node& document : YAML::LoadAll(text)) {
@@ -114,7 +119,7 @@ std::vector<Entry> ReadYamlEntries(const std::string& path) {
     }
   } catch (const YAML::Exception& error) {
     // What follows a colon in the message is quoted from the file.
-    throw UsageError(flattener.PlaceOf(error.mark) + ": not valid YAML (" +
+    throw UsageError(flattener.PlaceOf(error.mark) + ": cannot read this YAML (" +
                      error.msg.substr(0, error.msg.find(':')) +
                      "): " + Hint(text, error.mark.line));
   }

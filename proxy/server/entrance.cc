@@ -44,7 +44,7 @@ std::list<Listener> OpenListeners(Loop& loop, const Address& address, const Conf
   std::list<Listener> listeners;
   for (const SocketAddress& place : loop.Wait(SocketAddressesOf(loop, address))) {
     if (auto loan = takeover ? handover::Borrow(place) : std::nullopt) {
-      listeners.emplace_back(loop, place, std::move(*loan));
+      listeners.emplace_back(loop, place, config.socket_permissions, std::move(*loan));
     } else {
       listeners.emplace_back(loop, place, config.socket_permissions);
     }

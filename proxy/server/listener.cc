@@ -57,7 +57,7 @@ Listener::Listener(Loop& loop, const SocketAddress& address, unsigned permission
   if (const int cause = Listen(loan_.socket, address, permissions); cause != 0) {
     throw Error(fmt::format(
         "cannot listen on {}: {}{}", address.ToString(), uv_strerror(-cause),
-        cause == EADDRINUSE ? "; to replace a Keyway that runs there, add --takeover" : ""));
+        cause == EADDRINUSE ? "; to replace a Keyway on this very address, use --takeover" : ""));
   }
   if (const int cause = Listen(loan_.door, handover::DoorOf(address), 0); cause != 0) {
     spdlog::warn("--takeover will not work for {}: {}", address.ToString(), uv_strerror(-cause));
@@ -65,8 +65,11 @@ Listener::Listener(Loop& loop, const SocketAddress& address, unsigned permission
   }
 }
 
-Listener::Listener(Loop& loop, const SocketAddress& address, handover::Loan loan)
-    : loop_(loop), address_(address), loan_(std::move(loan)) {}
+Listener::Listener(Loop& loop, const SocketAddress& address, unsigned permissions,
+                   handover::Loan loan)
+    : loop_(loop), address_(address), loan_(std::move(loan)) {
+  if (!address.path().empty()) chmod(address.path().c_str(), permissions);
+}
 
 Listener::~Listener() {
   if (!address_.path().empty() && !borrowed() && !successor_) unlink(address_.path().c_str());

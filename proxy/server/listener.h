@@ -13,7 +13,7 @@ class Listener {
  public:
   // Throws Error.
   Listener(Loop& loop, const SocketAddress& address, unsigned permissions);
-  Listener(Loop& loop, const SocketAddress& address, handover::Loan loan);
+  Listener(Loop& loop, const SocketAddress& address, unsigned permissions, handover::Loan loan);
   ~Listener();
 
   // Tells the predecessor, if any, to let go. Calls `on_taken` when a successor does the same.

@@ -57,6 +57,12 @@ class Proxy(Service):
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
 
+    def metrics(self) -> dict[str, float]:
+        """Each sample of /metrics, by its name and labels as they are written there."""
+        lines = self.http("/metrics")[1].splitlines()
+        samples = (line.rpartition(" ") for line in lines if not line.startswith("#"))
+        return {name: float(value) for name, _, value in samples}
+
     def close(self) -> list[str]:
         faults = []
         if self.should_run and not self.running:

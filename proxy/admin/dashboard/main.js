@@ -2,9 +2,9 @@ import { drawChart } from "./chart.js";
 import { element, fillTable, find, meter, swatch } from "./view.js";
 import { bytes, count, duration, exact, latency, percent } from "./view.js";
 
-/** @typedef {import("./status").Range} Range */
-/** @typedef {import("./status").Shard} Shard */
-/** @typedef {import("./status").Status} Status */
+/** @typedef {import("./status.js").Range} Range */
+/** @typedef {import("./status.js").Shard} Shard */
+/** @typedef {import("./status.js").Status} Status */
 
 const SLOT_COUNT = 16384;
 const REFRESH_MS = 1000;
@@ -114,7 +114,7 @@ function showSlots({ shards, move, planned_slots, moved_slots }) {
 /** @param {Status} status */
 function showCharts({ history }) {
   const ages = history.map((point) => point.age);
-  /** @type {(name: string, colour: string, key: keyof typeof IDLE) => import("./chart").Series} */
+  /** @type {(name: string, colour: string, key: keyof typeof IDLE) => import("./chart.js").Series} */
   const line = (name, colour, key) => ({ name, colour, values: history.map((pace) => pace[key]) });
   const traffic = [
     line("All", "var(--accent)", "per_second"),
