@@ -11,7 +11,7 @@
 namespace keyway {
 namespace {
 
-constexpr Milliseconds kImportPollPeriod{20};
+constexpr Milliseconds kAbandonedAfter{1000};
 
 // Whether a key that a shard has, given as an encoded string, counts. During a move between plain
 // shards it may exist twice. A cluster node shows only the keys that it serves.
@@ -34,25 +34,35 @@ Task<> RefreshCluster(Context& context) {
   }
 }
 
-Task<bool> IsAnySlotHalfMoved(Router& router) {
-  if (!router.context().topology->cluster) co_return false;
+// A figure that grows while a cluster moves keys one by one. Nothing if no slot is half moved.
+Task<std::optional<int64_t>> CountImports(Router& router) {
+  if (!router.context().topology->cluster) co_return std::nullopt;
   const std::vector<std::string> views =
       co_await AskHealthyShards(router, router.pool().Own(), resp::Encode("CLUSTER", "NODES"));
-  co_return std::ranges::any_of(
-      views, [](const std::string& view) { return view.find("-<-") != view.npos; });
+  const auto imports = [](const std::string& view) { return view.find("-<-") != view.npos; };
+  if (std::ranges::none_of(views, imports)) co_return std::nullopt;
+  const std::vector<std::string> infos =
+      co_await AskHealthyShards(router, router.pool().Own(), resp::Encode("INFO", "commandstats"));
+  int64_t count = 0;
+  for (const std::string& info : infos) {
+    const std::string_view stats = InfoField(info, "cmdstat_restore-asking");
+    count += ParseNumber(PairField(stats, "calls", ',')).value_or(0);
+  }
+  co_return count;
 }
 
-// Whether a scan is over. Keys of a cluster's half-moved slot may have gone to where it has been,
-// which shows only once the slot changes owner, so that gets some time to happen.
+// Keys of a cluster's half-moved slot may have gone to where the scan has been, which shows only
+// once the slot changes owner. So a scan stays open while keys move, but not for an abandoned slot.
 Task<bool> HasEnded(const Call& call, ScanCursor& cursor) {
-  Context& context = call.context();
-  const Milliseconds deadline = context.loop.now() + context.config->access.timeout;
-  while (cursor.Follow(call.topology()) == nullptr) {
-    const bool half_moved = co_await IsAnySlotHalfMoved(call.router());
-    co_await RefreshCluster(context);
-    if (!half_moved || context.loop.now() > deadline) break;
-    co_await Sleep(context.loop, kImportPollPeriod);
+  if (cursor.Follow(call.topology()) != nullptr) co_return false;
+  const std::optional<int64_t> before = co_await CountImports(call.router());
+  std::optional<int64_t> now = before;
+  for (Milliseconds quiet{0}; now && now == before && quiet < kAbandonedAfter; quiet += kTick) {
+    co_await Sleep(call.context().loop, kTick);
+    now = co_await CountImports(call.router());
   }
+  if (now && now != before) co_return false;
+  co_await RefreshCluster(call.context());
   co_return cursor.Follow(call.topology()) == nullptr;
 }
 
@@ -158,9 +168,9 @@ constexpr std::string_view kFlushNote =
 
 constexpr std::array kRules = {
     Rule{"scan", RunErrand, Scan, InMulti::kAlone, nullptr,
-         "A full scan returns every key, also across a reshard, which makes it repeat some shards. "
-         "It may miss keys if the shard that it is on fails over, or if a cluster leaves a slot "
-         "half moved for longer than `timeout`."},
+         "A full scan returns every key, also across a reshard: it repeats shards that gain slots "
+         "behind it, so it may last as long as the reshard. It may miss keys if the shard that it "
+         "is on fails over, or if a cluster's migration stalls in the middle of a slot."},
     Rule{"keys", RunErrand, Keys, InMulti::kAlone, nullptr, "Across shards it is not a snapshot."},
     Rule{"dbsize", RunErrand, AfterRefresh<SumOverShards>, InMulti::kAlone, nullptr,
          "Sums the shards. During a move it counts a key twice while both shards have it."},

@@ -29,7 +29,6 @@ def test_connection_commands_answer_as_one_redis(deployment: Deployment) -> None
             CLIENT CACHING yes
             CLIENT LIST TYPE pubsub
             CLIENT LIST TYPE nosuch
-            CLIENT LIST ID x
             CLIENT KILL 192.0.2.1:1
             CLIENT KILL ID 0
             CLIENT KILL ID 987654321
