@@ -128,6 +128,14 @@ Task<> CopyFunctions(Connection& source, Connection& target, FunctionCopy how) {
   }
 }
 
+Task<> CopyEventSetting(Connection& source, Connection& target) {
+  constexpr std::string_view kSetting = "notify-keyspace-events";
+  const Reply wanted = co_await source.Try("CONFIG", "GET", kSetting);
+  const Reply present = co_await target.Try("CONFIG", "GET", kSetting);
+  if (wanted.Field(kSetting).text.empty() || !present.Field(kSetting).text.empty()) co_return;
+  co_await target.Try("CONFIG", "SET", kSetting, wanted.Field(kSetting).text);
+}
+
 Task<> LoadScripts(Connection& server, std::vector<std::shared_ptr<const std::string>> scripts) {
   std::vector<Future<Reply>> replies;
   replies.reserve(scripts.size());

@@ -31,6 +31,9 @@ enum class FunctionCopy {
 // Copies users' function libraries, never Keyway's own.
 Task<> CopyFunctions(Connection& source, Connection& target, FunctionCopy how);
 
+// Gives a server that joins the keyspace events of another, unless it has its own or hides CONFIG.
+Task<> CopyEventSetting(Connection& source, Connection& target);
+
 // A script that the server refuses is skipped.
 Task<> LoadScripts(Connection& server, std::vector<std::shared_ptr<const std::string>> scripts);
 

@@ -46,8 +46,10 @@ def test_scaling_from_1_to_3_to_5_to_2_is_invisible(plain: Deployment) -> None:
 def test_functions_and_scripts_reach_a_new_or_restarted_shard(plain: Deployment) -> None:
     plain.proxy.ok("FUNCTION", "LOAD", LIBRARY.format(1))
     sha = plain.proxy.ok("SCRIPT", "LOAD", "return 7")
+    plain.shards[0].ok("CONFIG", "SET", "notify-keyspace-events", "xE")
     plain.scale_out()
     new = plain.spares[0]
+    assert new("CONFIG", "GET", "notify-keyspace-events")[1] == b"xE"
     assert (new("FCALL", "get", 0), new("EVALSHA", sha, 0)) == (1, 7)
     new.restart()
     wait_until(lambda: read_map(new), "the map to be repaired")

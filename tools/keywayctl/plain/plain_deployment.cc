@@ -114,7 +114,11 @@ class PlainDeployment final : public Deployment {
   }
 
   Task<> Execute(const Plan& plan, const MoveOptions& options, Progress& progress) override {
-    RequireMap();
+    const Address first = RequireMap().shards.front().address;
+    for (const ShardState& server : plan.joining) {
+      co_await CopyEventSetting(*servers_.At(first).connection,
+                                *servers_.At(server.address).connection);
+    }
     PlanRunner runner(servers_, keeper_, options, progress);
     co_await runner.Execute(plan);
   }
