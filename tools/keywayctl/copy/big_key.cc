@@ -176,6 +176,7 @@ Task<int64_t> CountEvictions(Connection& server) {
 Task<> BuildAndCommit(PartialKey& copy, std::string_view type) {
   Connection& target = copy.ends().target;
   const int64_t evictions_before = co_await CountEvictions(target);
+  co_await copy.Clear();
   co_await Build(copy, type);
   co_await copy.Flush();
   const int64_t evictions = co_await CountEvictions(target);
@@ -183,7 +184,7 @@ Task<> BuildAndCommit(PartialKey& copy, std::string_view type) {
     throw CopyVoided(target.address().ToString() + " evicted keys during the copy");
   }
   if (copy.result().given_up || !copy.result().in_pieces) {
-    co_await copy.Discard();
+    co_await copy.Clear();
   } else {
     co_await copy.Commit();
   }
@@ -226,7 +227,7 @@ Task<BigKeyResult> CopyInPieces(Ends& ends, BigKey key, std::string type, Pace p
     if (ends.uploading) throw;
     failure = std::current_exception();
   }
-  co_await copy.Discard();
+  co_await copy.Clear();
   std::rethrow_exception(failure);
 }
 

@@ -18,12 +18,11 @@ inline constexpr int64_t kNoKey = -2;
 struct BigKey {
   int database = 0;
   std::string name;
-  uint64_t memory = 0;
   int64_t age = kUnknownAge;  // of the kind that Ends::age names
 };
 
 struct BigKeyResult {
-  bool given_up = false;  // the target's key is as it was
+  bool given_up = false;  // the target's key is out of date, or gone
   uint64_t bytes = 0;
   bool in_pieces = true;
   bool is_stream = false;

@@ -60,7 +60,7 @@ class RedisCopier final : public Copier {
         progress_(progress),
         source_(std::move(connections.source)),
         target_(std::move(connections.target)),
-        ends_{*source_, *target_},
+        ends_{.source = *source_, .target = *target_, .hidden = true},
         backlog_(slots, pins_),
         watch_(ends_, backlog_, std::move(connections.source_watch),
                std::move(connections.target_watch)),
@@ -150,7 +150,8 @@ SlotSet RedisCopier::NextGroup(const SlotSet& slots, Milliseconds max_hold) cons
   bool is_first = true;
   for (Slot slot = 0; slot < kSlotCount; ++slot) {
     if (!slots[slot]) continue;
-    cost += backlog_.HoldCost(slot);
+    // A slot with a big key to copy goes alone, so that no other waits for it.
+    cost += passes_.unfinished()[slot] ? 2 * kUsualHoldWork : backlog_.HoldCost(slot);
     if (!std::exchange(is_first, false) && cost > Within(kUsualHoldWork, max_hold)) break;
     group.set(slot);
   }

@@ -13,7 +13,7 @@
 
 namespace keyway {
 
-// A big key is built under such a name on the target, and renamed once it is whole.
+// A big key that clients could see is built under such a name, and renamed once it is whole.
 inline constexpr std::string_view kPartialKeyPrefix = "__keyway__:partial:";
 
 // The two servers of a copy, over RESP2, and what must be known of them.
@@ -27,6 +27,9 @@ struct Ends {
 
   Connection& source;
   Connection& target;
+  // No client looks at the target's copies, so a big key can be built under its own name. That
+  // keeps its age, which RENAME resets on newer servers.
+  bool hidden = false;
   int64_t clock_offset_ms = 0;        // how far the target's clock is ahead
   uint64_t max_argument_bytes = 0;    // what the target accepts
   std::string_view age = "IDLETIME";  // or FREQ: what the source evicts by

@@ -19,7 +19,8 @@ PartialKey::PartialKey(Ends& ends, const BigKey& key, const Pace& pace)
     : ends_(ends),
       key_(key),
       pace_(pace),
-      name_(std::string(kPartialKeyPrefix) + RandomHex(kNameRandomBytes)) {}
+      name_(ends.hidden ? key.name : std::string(kPartialKeyPrefix) + RandomHex(kNameRandomBytes)) {
+}
 
 Task<> PartialKey::Write(const Batch& piece) {
   if (piece.empty()) co_return;
@@ -55,20 +56,20 @@ Task<> PartialKey::Commit() {
   co_await Flush();
   const Reply expiry = co_await CallIn(ends_.source, key_.database, "PEXPIRETIME", key_.name);
   Batch request = NewBatch();
-  request.Add("UNLINK", key_.name);
+  const bool renames = name_ != key_.name;
+  if (renames) request.Add("UNLINK", key_.name);
   if (expiry.integer == kNoKey) {
     request.Add("UNLINK", name_);
-  } else {
-    if (expiry.integer != kNoExpiry)
-      request.Add("PEXPIREAT", name_, ends_.OnTarget(expiry.integer));
-    request.Add("RENAME", name_, key_.name);
+  } else if (expiry.integer != kNoExpiry) {
+    request.Add("PEXPIREAT", name_, ends_.OnTarget(expiry.integer));
   }
+  if (renames) request.Add("RENAME", name_, key_.name);
   const Replies replies = co_await request.Try(ends_.target);
   const std::string error = replies.FirstError();
   const bool has_expired = error == "ERR no such key";
   if (!error.empty() && !has_expired) throw ServerError(ends_.target.address(), error);
 }
 
-Task<> PartialKey::Discard() { co_await CallIn(ends_.target, key_.database, "UNLINK", name_); }
+Task<> PartialKey::Clear() { co_await CallIn(ends_.target, key_.database, "UNLINK", name_); }
 
 }  // namespace keyway

@@ -7,11 +7,13 @@
 
 namespace keyway {
 
-// A big key while it is being built on the target, under a name of Keyway's own.
+// A big key while it is being built on the target.
 class PartialKey {
  public:
   PartialKey(Ends& ends, const BigKey& key, const Pace& pace);
 
+  // Deletes what has been built, or what was there before.
+  Task<> Clear();
   // Reads from the source. Throws ServerError.
   Task<Replies> Read(const Batch& request) { return request.Call(ends_.source); }
   // Sends a piece to the target. Ends once the piece before it has been answered, so that both
@@ -26,7 +28,6 @@ class PartialKey {
 
   // Puts it in the key's place, with the key's expiry.
   Task<> Commit();
-  Task<> Discard();
 
   Batch NewBatch() const { return Batch(key_.database); }
   Ends& ends() const { return ends_; }

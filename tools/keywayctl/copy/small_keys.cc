@@ -12,13 +12,15 @@ namespace {
 
 // A server dumps or restores this much memory in a few milliseconds. A key that takes more is big.
 constexpr uint64_t kRoundBytes = 1 << 20;
+// MEMORY USAGE looks at only a few elements, so a key may prove big only once it is dumped.
+constexpr uint64_t kMaxPayloadBytes = 4 * kRoundBytes;
 
 struct Key {
   std::string_view name;
   uint64_t known_digest = 0;
-  uint64_t memory = 0;
+  uint64_t memory = 0;  // 0 if there is no such key
   int64_t age = kUnknownAge;
-  std::string_view payload;  // empty if there is no such key
+  std::string_view payload;  // likewise empty
   int64_t expiry = kNoExpiry;
   bool is_stream = false;
   bool needs_rebuilding = false;
@@ -51,7 +53,7 @@ Task<std::vector<Key>> Measure(Ends& ends, const KeyBatch& batch, std::span<cons
     const auto memory = static_cast<uint64_t>(IntegerIn(usage, 0));
     const int64_t age = IntegerIn(replies.Next(), kUnknownAge);
     if (memory > kRoundBytes) {
-      big.push_back({batch.database, batch.keys[i], memory, age});
+      big.push_back({batch.database, batch.keys[i], age});
     } else {
       small.push_back({batch.keys[i], digests.empty() ? 0 : digests[i], memory, age});
     }
@@ -63,11 +65,14 @@ Task<std::vector<Key>> Measure(Ends& ends, const KeyBatch& batch, std::span<cons
 Task<> Dump(Ends& ends, int database, std::span<Key> keys, Replies& storage) {
   Batch request(database);
   for (const Key& key : keys) {
+    if (key.memory == 0) continue;
     request.Add("DUMP", key.name);
     request.Add("PEXPIRETIME", key.name);
   }
+  if (request.empty()) co_return;
   storage = co_await request.Call(ends.source);
   for (Key& key : keys) {
+    if (key.memory == 0) continue;
     key.payload = BulkIn(storage.Next());
     key.expiry = IntegerIn(storage.Next(), kNoKey);
     if (key.expiry == kNoKey) key.payload = {};
@@ -115,16 +120,19 @@ Task<uint64_t> Restore(Ends& ends, int database, std::vector<const Key*> keys) {
   co_return request.bytes();
 }
 
-Task<uint64_t> CopyRound(Ends& ends, int database, std::span<Key> keys,
-                         std::vector<SmallStream>& streams) {
+Task<uint64_t> CopyRound(Ends& ends, int database, std::span<Key> keys, SmallKeysResult& result) {
   Replies storage("");
   co_await Dump(ends, database, keys, storage);
   co_await Classify(ends, database, keys);
   std::vector<const Key*> changed;
   for (const Key& key : keys) {
+    if (key.payload.size() > kMaxPayloadBytes && !key.needs_rebuilding) {
+      result.big.push_back({database, std::string(key.name), key.age});
+      continue;
+    }
     if (key.is_stream) {
       const uint64_t digest = std::hash<std::string_view>()(key.payload);
-      streams.push_back({std::string(key.name), key.payload.size(), digest});
+      result.streams.push_back({std::string(key.name), key.payload.size(), digest});
       if (digest == key.known_digest) continue;
     }
     if (!key.needs_rebuilding) changed.push_back(&key);
@@ -132,7 +140,7 @@ Task<uint64_t> CopyRound(Ends& ends, int database, std::span<Key> keys,
   uint64_t bytes = co_await Restore(ends, database, std::move(changed));
   for (const Key& key : keys) {
     if (!key.needs_rebuilding) continue;
-    const BigKey hash{database, std::string(key.name), key.memory, key.age};
+    const BigKey hash{database, std::string(key.name), key.age};
     const Pace unpaced;
     const BigKeyResult rebuilt = co_await CopyInPieces(ends, hash, "hash", unpaced);
     bytes += rebuilt.bytes;
@@ -153,8 +161,7 @@ Task<SmallKeysResult> CopySmallKeys(Ends& ends, KeyBatch batch, std::vector<uint
     for (uint64_t memory = 0; count < left.size() && memory < pace.Limit(kRoundBytes); ++count) {
       memory += left[count].memory;
     }
-    const uint64_t bytes =
-        co_await CopyRound(ends, batch.database, left.first(count), result.streams);
+    const uint64_t bytes = co_await CopyRound(ends, batch.database, left.first(count), result);
     result.bytes += bytes;
     left = left.subspan(count);
     co_await pace.Spend(bytes);

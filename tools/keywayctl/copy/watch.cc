@@ -1,5 +1,6 @@
 #include "tools/keywayctl/copy/watch.h"
 
+#include "common/base/text.h"
 #include "common/topology/topology.h"
 #include "tools/keywayctl/copy/copier.h"
 
@@ -34,12 +35,28 @@ Task<> Watch::Start() {
   co_await RequireSameServer(ends_.target, *target_);
   // With NOLOOP the source would drop some of other clients' writes too.
   co_await source_->Call("CLIENT", "TRACKING", "ON", "BCAST");
-  co_await source_->Call("SUBSCRIBE", kUntrackedChannel);
+  co_await Subscribe();
   // It opts in to no key, so it hears only of flushes.
   co_await target_->Call("CLIENT", "TRACKING", "ON", "OPTIN");
   const Reply stats = co_await target_->Call("INFO", "stats");
   evictions_ = InfoNumber(stats, "evicted_keys");
   started_ = true;
+}
+
+// A full Redis 8 refuses SUBSCRIBE. It refuses BITFIELD too, which is what the channel tells of, so
+// nothing is missed for as long as none has run.
+Task<> Watch::Subscribe() {
+  const Reply answer = co_await source_->Try("SUBSCRIBE", kUntrackedChannel);
+  subscribed_ = !answer.is_error();
+  if (subscribed_ && !bitfield_calls_) co_return;
+  if (!subscribed_ && !answer.text.starts_with("OOM ")) {
+    throw ServerError(source_->address(), answer.text);
+  }
+  const Reply stats = co_await source_->Call("INFO", "commandstats");
+  const std::string_view count = PairField(InfoField(stats.text, "cmdstat_bitfield"), "calls", ',');
+  const int64_t calls = ParseNumber(count).value_or(0);
+  if (bitfield_calls_.value_or(calls) != calls) Void(*source_, "ran BITFIELD unwatched");
+  bitfield_calls_ = calls;
 }
 
 void Watch::Stop() {
@@ -51,6 +68,7 @@ void Watch::Stop() {
 // The source sends invalidations after the replies of the same pass of its loop, so they may come
 // after the first PONG, but not after the second.
 Task<> Watch::Drain() {
+  if (!subscribed_) co_await Subscribe();
   co_await source_->Call("PING");
   co_await source_->Call("PING");
   ThrowIfVoided();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "common/net/connection.h"
@@ -34,6 +35,7 @@ class Watch {
  private:
   void OnSourcePush(const Reply& push);
   Task<> InspectTarget();
+  Task<> Subscribe();
   void Void(const Connection& server, std::string_view what);
 
   Ends& ends_;
@@ -41,6 +43,8 @@ class Watch {
   std::unique_ptr<Connection> source_;
   std::unique_ptr<Connection> target_;
   bool started_ = false;
+  bool subscribed_ = false;
+  std::optional<int64_t> bitfield_calls_;  // when the source first refused the subscription
   int64_t evictions_ = 0;
   std::string voided_;
   Task<> inspection_;
