@@ -18,10 +18,10 @@ from pathlib import Path
 
 from harness import ROOT, server_version
 
-from . import chart, memory, report, rig, workloads
+from . import chart, memory, report, reshard, rig, workloads
 from .model import FAILURES, Benchmark, Options, Result
 
-BENCHMARKS = [*workloads.BENCHMARKS, *memory.BENCHMARKS]
+BENCHMARKS = [*workloads.BENCHMARKS, *memory.BENCHMARKS, *reshard.BENCHMARKS]
 
 
 def main() -> int:
@@ -30,8 +30,11 @@ def main() -> int:
     for pattern in arguments.rows:
         if not any(_matches(benchmark, pattern) for benchmark in BENCHMARKS):
             parser.error(f"no row or group matches '{pattern}'; see --list")
-    if arguments.seconds <= 0 or (arguments.runs is not None and arguments.runs <= 0):
-        parser.error("--seconds and --runs must be more than 0")
+    if (
+        min(arguments.seconds, arguments.scale, 1 if arguments.runs is None else arguments.runs)
+        <= 0
+    ):
+        parser.error("--seconds, --scale and --runs must be more than 0")
     chosen = [b for b in BENCHMARKS if any(_matches(b, p) for p in arguments.rows or ["*"])]
     if arguments.list:
         print("\n".join(f"{b.group:12} {b.name:16} {b.title}" for b in chosen))
@@ -40,7 +43,7 @@ def main() -> int:
         results: report.Report = json.loads(arguments.load.read_text())
     else:
         _prepare()
-        options = Options(arguments.contenders, arguments.runs, arguments.seconds)
+        options = Options(arguments.contenders, arguments.runs, arguments.seconds, arguments.scale)
         results = _run(chosen, options, arguments.json)
     print(report.markdown(results))
     if arguments.svg:
@@ -56,6 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--contenders", nargs="+", choices=report.NAMES, help="measure only these")
     add("--runs", type=int, help="runs of which to take the median (up to 5, by row)")
     add("--seconds", type=float, default=0.3, help="rough length of a run (%(default)s)")
+    add("--scale", type=float, default=1, help="multiplies the data of the reshard rows (1)")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
     add("--svg", type=Path, metavar="FILE", help="also draw the headline rows here")
     add("--load", type=Path, metavar="FILE", help="measure nothing: report this JSON file")

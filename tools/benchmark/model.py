@@ -19,6 +19,8 @@ class Options:
     contenders: list[str] | None
     runs: int | None
     seconds: float
+    # Multiplies the keys and elements that the reshard rows move.
+    scale: float = 1
 
     def wants(self, contender: str) -> bool:
         return self.contenders is None or contender in self.contenders
