@@ -8,7 +8,7 @@ from harness import ROOT, Client, Lab, Process, program, wait_until
 
 def start(lab: Lab, name: str, places: Mapping[str, object], **options: Any) -> Process:
     text = (ROOT / "conf/examples" / name).read_text()
-    for written, real in {"/run/secrets": lab.folder, **places}.items():
+    for written, real in [("/run/secrets", lab.folder), *places.items()]:
         assert written in text
         text = text.replace(written, str(real))
     assert not re.search(r"\.example|0\.0\.0\.0|/run/", text)

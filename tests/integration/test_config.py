@@ -130,13 +130,13 @@ def test_a_fault_is_named_with_its_place_and_no_secret(tmp_path: Path) -> None:
 
 
 def test_wrong_usage_exits_with_status_2(tmp_path: Path) -> None:
-    for text, flags, message in [
-        ("", [], "k.yaml: no servers given"),
-        (SHARDS, ["--workers", "many"], "command line: workers: expected a whole number"),
-        (SHARDS, [f"--password={SECRET}"], "unknown flag --password"),
-        (SHARDS, [f"redis://:{SECRET}@a"], "stray argument"),
+    for text, flag, message in [
+        ("", "--workers=1", "k.yaml: no servers given"),
+        (SHARDS, "--workers=many", "command line: workers: expected a whole number"),
+        (SHARDS, f"--password={SECRET}", "unknown flag --password"),
+        (SHARDS, f"redis://:{SECRET}@a", "stray argument"),
     ]:
-        result = check(tmp_path, text, *flags)
+        result = check(tmp_path, text, flag)
         assert result.returncode == 2 and message in result.stderr
 
 
@@ -151,6 +151,7 @@ def test_the_password_may_come_from(source: str, lab: Lab) -> None:
         "named variable": {"password_env": "WORD", "env": {"WORD": password}},
         "default variable": {"env": {"KEYWAY_PASSWORD": password}},
     }
-    proxy = lab.proxy(login={"password": password}, **({"shards": shard} | options[source]))
+    options[source].setdefault("shards", shard)
+    proxy = lab.proxy(login={"password": password}, **options[source])
     assert proxy("SET", "a", 1) == "OK"
     assert SECRET not in proxy.log

@@ -11,7 +11,7 @@ from typing import Iterator
 
 import pytest
 
-from harness import Client, Deployment, Lab, Proxy, Server, wait_until
+from harness import Client, Command, Deployment, Lab, Proxy, Server, wait_until
 from harness.proxy import write_config
 
 
@@ -29,7 +29,7 @@ def owed_an_answer(proxy: Proxy, shard: Server) -> Iterator[Client]:
 @pytest.mark.deploy(spares=0)
 def test_a_reload_loses_nothing_and_a_bad_file_changes_nothing(plain: Deployment) -> None:
     proxy = plain.proxy
-    batch = [("MULTI",), ("SET", "a", 1), ("SET", "b", 1), ("EXEC",)]
+    batch: list[Command] = [("MULTI",), ("SET", "a", 1), ("SET", "b", 1), ("EXEC",)]
     with plain.traffic(kinds=["counter"], groups=10) as traffic, plain.client() as client:
         assert client.pipeline(batch)[-1] != ["OK", "OK"]
         proxy.reload(cross_slot="split", workers=3)

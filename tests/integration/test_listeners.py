@@ -92,7 +92,7 @@ def test_clients_past_the_limit_get_the_error_that_redis_gives(lab: Lab) -> None
         assert client("PING") == "PONG"
         assert first_reply(proxy.address) == b"-ERR max number of clients reached\r\n"
         assert client("PING") == "PONG"
-    wait_until(lambda: proxy("PING") == "PONG", "the place to be free", ignore=(OSError,))
+    wait_until(lambda: bool(proxy("PING") == "PONG"), "the place to be free", ignore=(OSError,))
 
 
 def test_running_out_of_descriptors_refuses_only_the_extra_clients(lab: Lab) -> None:

@@ -139,7 +139,7 @@ function figureCells({ id, figures }, fullBytes) {
     percent(figures.cpu_share),
     percent(hits / (hits + misses)),
     count(figures.evictions),
-    replicas > 0 ? `${replicas}, ${bytes(figures.lag_bytes)} behind` : "none",
+    replicas > 0 ? `${replicas} (lag ${bytes(figures.lag_bytes)})` : "none",
   ];
 }
 
