@@ -75,10 +75,12 @@ class Loader {
         LoadTls("shard_tls", TlsContext::Side::kConnecting, config_.shard_tls_files);
   }
 
-  void PrepareListeners() {
+  void PrepareProxy() {
     if (config_.listen.empty() && config_.listen_readers.empty()) {
       throw Fault("listen", "expected at least one address");
     }
+    CheckPlacesDiffer();
+    CheckShardTlsIsUsed();
     CheckListeners("listen", config_.listen);
     CheckListeners("listen_readers", config_.listen_readers);
     if (config_.admin && !IsLocal(*config_.admin) && config_.admin_token.empty()) {
@@ -207,6 +209,28 @@ class Loader {
     }
   }
 
+  void CheckShardTlsIsUsed() const {
+    if (config_.shard_tls_files == Config().shard_tls_files) return;
+    if (UsesTls(config_.shards) || UsesTls(config_.cluster) || UsesTls(config_.spares)) return;
+    throw Fault("shard_tls", "no server would use it: write their addresses as rediss://host:port");
+  }
+
+  void CheckPlacesDiffer() const {
+    std::map<std::string, std::string> key_by_place;
+    const auto claim = [&](const std::string& key, const std::vector<Address>& addresses) {
+      for (Address address : addresses) {
+        address.tls = false;
+        const auto [first, added] = key_by_place.emplace(address.ToString(), key);
+        if (!added) throw Fault(key, first->first + " is already taken by '" + first->second + "'");
+      }
+    };
+    claim("listen", config_.listen);
+    claim("listen_readers", config_.listen_readers);
+    if (config_.admin) claim("admin", {*config_.admin});
+    claim("shards", config_.shards);
+    claim("cluster", config_.cluster);
+  }
+
   void CheckListeners(const std::string& key, const std::vector<Address>& listeners) const {
     for (const Address& listener : listeners) {
       if (listener.tls && config_.listen_tls_files.certificate.empty()) {
@@ -242,7 +266,7 @@ Config LoadConfig(const ConfigSource& source) { return Loader(source).config(); 
 
 Config LoadProxyConfig(const ConfigSource& source) {
   Loader loader(source);
-  loader.PrepareListeners();
+  loader.PrepareProxy();
   return loader.config();
 }
 
