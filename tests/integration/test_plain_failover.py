@@ -14,7 +14,9 @@ class Managed:
     def __init__(self, lab: Lab, down_ms: int = 30000, **options: Any) -> None:
         self.primary = lab.server(**options)
         self.replica = lab.replica(self.primary)
-        own = options | ({"password": "sentinel-secret"} if "password" in options else {})
+        own: dict[str, Any] = options | (
+            {"password": "sentinel-secret"} if "password" in options else {}
+        )
         self.sentinel = lab.sentinel({"one": self.primary}, down_ms=down_ms, **own)
         scheme = "sentinels" if options.get("tls") else "sentinel"
         # The first Sentinel is down.
@@ -100,5 +102,5 @@ def test_a_repointed_address_is_followed(lab: Lab, old_primary: str) -> None:
             old.kill()
         else:  # only a new link shows the change; old links must not stay behind
             with proxy.client(db=1) as other:
-                wait_until(lambda: other("SET", "b", 1) == "OK", "a new link")
+                wait_until(lambda: bool(other("SET", "b", 1) == "OK"), "a new link")
         wait_until(lambda: writes_reach(client, new), "the proxy to follow")

@@ -146,12 +146,12 @@ def test_a_pin_is_set_and_lifted_only_while_no_key_matches(plain: Deployment) ->
         assert "would hide" in plain.ctl("pin", prefix, "--yes", status=1).stderr
         client.ok("DEL", keys[0])
         plain.ctl("pin", prefix, "--yes")
-        assert client("MSETNX", *(word for key in keys for word in (key, 1))) == 1
+        assert client("MSETNX", *(word for key in keys for word in (key, "1"))) == 1
         assert sorted(len(shard.keys()) for shard in plain.shards) == [0, 0, 30]
         assert "would hide" in plain.ctl("unpin", prefix, "--yes", status=1).stderr
         client.ok("DEL", *keys)
         plain.ctl("unpin", prefix, "--yes")
-        client.ok("MSET", *(word for key in keys for word in (key, 1)))
+        client.ok("MSET", *(word for key in keys for word in (key, "1")))
     assert_keys_on_owners({str(shard): shard for shard in plain.shards})
 
 
@@ -186,7 +186,7 @@ def test_replace_gives_a_lost_first_shards_slots_to_another_server(plain: Deploy
     assert "copies no key" in plain.ctl("replace", old, new, "--yes", status=1).stderr
     old.kill()
     plain.ctl("replace", old, new, "--yes")
-    wait_until(lambda: plain.proxy("SET", "b", 3) == "OK", "the new shard to serve")
+    wait_until(lambda: bool(plain.proxy("SET", "b", 3) == "OK"), "the new shard to serve")
     assert new.keys() == {b"b"}
     plain.move(key_slot("a"), key_slot("a"), new)
     assert plain.proxy("MGET", "b", "a") == [b"3", b"2"]

@@ -70,7 +70,7 @@ def test_dead_and_frozen_proxies_do_not_block_a_move(lab: Lab, step: str) -> Non
     killed, frozen = pair.add_proxy(), pair.add_proxy()
     with pair.traffic() as traffic, frozen.client() as stale:
         with traffic.paused():
-            traffic.proxies = pair.proxies[:2]
+            del traffic.proxies[2:]
         assert stale("INCR", "b") == 2
         if step == "copy":
             frozen.freeze()
@@ -84,7 +84,7 @@ def test_dead_and_frozen_proxies_do_not_block_a_move(lab: Lab, step: str) -> Non
         frozen.thaw()
         reply = stale.read()
         assert pair.proxy("GET", "b") == (b"3" if isinstance(reply, Error) else b"4")
-        wait_until(lambda: stale("SET", "b", "thawed") == "OK", "the proxy to catch up")
+        wait_until(lambda: bool(stale("SET", "b", "thawed") == "OK"), "the proxy to catch up")
     assert pair.target("GET", "b") == b"thawed" and not pair.source.keys()
     assert traffic.longest_wait < SHORT_WAIT_SECONDS
 
@@ -144,7 +144,7 @@ def test_a_flip_that_the_target_never_stored_is_taken_back(lab: Lab) -> None:
     pair.target.kill()
     with pair.client() as client:
         pause.release()
-        wait_until(lambda: read_map(pair.source)["move"]["flipped"], "the flip")
+        wait_until(lambda: bool(read_map(pair.source)["move"]["flipped"]), "the flip")
         mover.kill()
         client.send("INCR", "b")
         assert not client.has_input(within=0.2)
@@ -198,7 +198,9 @@ def test_a_flip_on_a_demoted_source_does_not_count(lab: Lab) -> None:
                 for peer in old.client_list():
                     if peer["name"].startswith("keyway:"):
                         old.ok("CLIENT", "KILL", "ID", peer["id"])
-        wait_until(lambda: read_map(replica)["epoch"] == hold["epoch"] + 2, "the target's decision")
+        wait_until(
+            lambda: bool(read_map(replica)["epoch"] == hold["epoch"] + 2), "the target's decision"
+        )
         traffic.advance(100)
         pause.release()
         mover.finish()

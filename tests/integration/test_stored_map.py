@@ -124,8 +124,10 @@ def test_a_proxy_starts_while_a_shard_is_down_and_never_moves_its_slots(
     plain.proxy.stop()
     third.kill() if fault == "killed" else third.freeze()
     proxy = plain.add_proxy(wait=False)
-    wait_until(lambda: proxy("GET", "b") == b"2", "the others to serve", 20, ignore=(OSError,))
+    wait_until(
+        lambda: bool(proxy("GET", "b") == b"2"), "the others to serve", 20, ignore=(OSError,)
+    )
     if fault == "killed":
         assert isinstance(proxy("SET", "a", 3), Error)
     third.start() if fault == "killed" else third.thaw()
-    wait_until(lambda: proxy("GET", "a") == b"1", "the shard to serve")
+    wait_until(lambda: bool(proxy("GET", "a") == b"1"), "the shard to serve")

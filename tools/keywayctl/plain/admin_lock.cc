@@ -18,8 +18,8 @@ std::string Describe(std::string_view connection_name, const MapPtr& map) {
   connection_name.remove_prefix(kMoverNamePrefix.size());
   const std::string admin = Printable(connection_name.substr(0, connection_name.rfind(':')));
   if (!map || !map->plan) return admin + " is changing these shards";
-  std::string text = fmt::format("{} is running '{}'", admin,
-                                 Printable(map->OpenPlan().summary, kMaxShownBytes));
+  std::string text =
+      fmt::format("{} is running '{}'", admin, Printable(map->OpenPlan().summary, kMaxShownBytes));
   if (!map->move) return text;
   const StoredMove& move = map->OpenMove();
   return fmt::format("{}, and moving slots {} from {} to {}", text,
