@@ -79,4 +79,21 @@ std::string CheckCarriedBytes(const Call& call, size_t bytes) {
                   call.command.name, bytes, limit));
 }
 
+// Any room will do, so that large commands do not starve. The total stays under twice the limit.
+Task<std::string> Cargo::Reserve(size_t bytes) {
+  Release();
+  if (std::string error = CheckCarriedBytes(call_, bytes); !error.empty()) co_return error;
+  while (call_.services.carried_bytes > call_.context().config->limits.gather_bytes) {
+    co_await call_.router().Changed();
+  }
+  call_.services.carried_bytes += bytes_ = bytes;
+  co_return "";
+}
+
+void Cargo::Release() {
+  size_t& total = call_.services.carried_bytes;
+  if (bytes_ > 0 && total > call_.context().config->limits.gather_bytes) call_.router().WakeAll();
+  total -= std::exchange(bytes_, 0);
+}
+
 }  // namespace keyway

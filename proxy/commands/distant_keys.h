@@ -38,4 +38,23 @@ Task<std::vector<size_t>> MeasureKeys(const Call& call, Keys keys, std::string& 
 // The error reply if this much may not be carried from shard to shard, or "".
 std::string CheckCarriedBytes(const Call& call, size_t bytes);
 
+// A command's share of what its worker carries between shards, for as long as this lives. It keeps
+// many commands that are each within the limit from filling the memory together.
+class Cargo {
+ public:
+  explicit Cargo(const Call& call) : call_(call) {}
+  Cargo(const Cargo&) = delete;
+  Cargo& operator=(const Cargo&) = delete;
+  ~Cargo() { Release(); }
+
+  // Makes the share this large, once there is room. Returns what CheckCarriedBytes does.
+  Task<std::string> Reserve(size_t bytes);
+
+ private:
+  void Release();
+
+  const Call& call_;
+  size_t bytes_ = 0;
+};
+
 }  // namespace keyway

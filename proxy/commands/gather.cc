@@ -3,6 +3,7 @@
 // server works out the answer.
 
 #include <map>
+#include <set>
 
 #include "proxy/commands/distant_keys.h"
 #include "proxy/commands/every_shard.h"
@@ -44,12 +45,11 @@ class Gathering {
   // The keys that are neither at home nor fetched, each once.
   Keys Missing() const {
     Keys missing;
+    std::set<std::string_view> seen;
     for (const Key& key : keys_) {
       if (payloads_.contains(key.name) || AreTogether(call_.topology(), key, home_)) continue;
-      missing.push_back(key);
+      if (seen.insert(key.name).second) missing.push_back(key);
     }
-    std::ranges::sort(missing, {}, &Key::name);
-    missing.erase(std::ranges::unique(missing, {}, &Key::name).begin(), missing.end());
     return missing;
   }
 
@@ -65,7 +65,7 @@ class Gathering {
     for (size_t i = 0; i < keys.size(); ++i) size_of[keys[i].name] = sizes[i];
     size_t bytes = fetched_bytes_;
     for (const Key& key : Missing()) bytes += size_of[key.name];
-    co_return CheckCarriedBytes(call_, bytes);
+    co_return co_await cargo_.Reserve(bytes);
   }
 
   Task<std::string> Fetch() {
@@ -125,6 +125,7 @@ class Gathering {
   Key home_;                                          // the command runs where this is
   std::map<std::string_view, std::string> payloads_;  // "" for a key that does not exist
   size_t fetched_bytes_ = 0;
+  Cargo cargo_{call_};
 };
 
 template <Writes kWrites>

@@ -51,7 +51,8 @@ Task<std::string> Carry(const Call& call, Relocation relocation) {
   const Keys keys = {from};
   std::string failure;
   const std::vector<size_t> sizes = co_await MeasureKeys(call, keys, failure);
-  if (failure.empty()) failure = CheckCarriedBytes(call, sizes[0]);
+  Cargo cargo(call);
+  if (failure.empty()) failure = co_await cargo.Reserve(sizes[0]);
   if (!failure.empty()) co_return failure;
 
   const std::vector<std::string> reads = {resp::Encode("DUMP", from.name),

@@ -37,6 +37,7 @@ class Services {
   Logins logins;
   ScriptLoader scripts;
   std::unordered_map<uint64_t, Session*> sessions;  // the connected ones, by id
+  size_t carried_bytes = 0;                         // of keys on their way between shards
   std::vector<uint32_t> key_positions;              // scratch space
 
  private:

@@ -56,7 +56,9 @@ constexpr std::array kRules = {
     Rule{"config|set", RunErrand, ConfigSet, InMulti::kAside, nullptr,
          "Sets only `notify-keyspace-events`, `slowlog-log-slower-than`, `slowlog-max-len`, "
          "`latency-monitor-threshold`, `latency-tracking` and `latency-tracking-info-percentiles`, "
-         "on the present primaries. A server that joins or takes over later has its own settings."},
+         "on the present primaries. A shard that keywayctl adds takes the first over if it has "
+         "none; "
+         "a replica that is promoted keeps its own settings."},
     Rule{"config|resetstat", RunErrand, ChangeEveryShard, InMulti::kAside, nullptr, kEveryShard},
     Rule{"bgsave", RunErrand, ChangeEveryShard, InMulti::kAside, nullptr, kEveryShard},
     Rule{"bgrewriteaof", RunErrand, ChangeEveryShard, InMulti::kAside, nullptr, kEveryShard},
