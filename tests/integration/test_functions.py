@@ -109,11 +109,11 @@ def test_kill_reaches_a_busy_shard(deployment: Deployment) -> None:
     runner, killer = deployment.client(), deployment.client()
     assert killer("SCRIPT", "KILL").code == "NOTBUSY"
     runner.send("EVAL", "while true do end", 1, "b")
-    wait_until(lambda: killer("SCRIPT", "KILL") == "OK")
+    wait_until(lambda: bool(killer("SCRIPT", "KILL") == "OK"))
     assert "killed" in runner.read()
 
     runner.ok("FUNCTION", "LOAD", library("spin", "spin", "while true do end"))
     runner.send("FCALL", "spin", 1, "b")
-    assert b"spin" in wait_until(lambda: killer.ok("FUNCTION", "STATS")[1])
+    wait_until(lambda: b"spin" in (killer.ok("FUNCTION", "STATS")[1] or []))
     assert killer("FUNCTION", "KILL") == "OK"
     assert "killed" in runner.read()

@@ -37,7 +37,9 @@ def test_every_way_of_running_a_command_follows_ask(clustered: Deployment) -> No
     assert client("BLPOP", "{a}list", 0) == [b"{a}list", b"x"]
 
 
-def test_nothing_overtakes_a_command_that_waits_for_a_half_moved_slot(clustered: Deployment) -> None:
+def test_nothing_overtakes_a_command_that_waits_for_a_half_moved_slot(
+    clustered: Deployment,
+) -> None:
     client = clustered.client()
     client.ok("MSET", "a", 1, "{a}2", 1)
     migration = Migration(clustered.shards[2], clustered.shards[0])
