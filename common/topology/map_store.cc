@@ -7,8 +7,6 @@
 namespace keyway {
 namespace {
 
-// Every map library and the guard register this function, so a server can hold only one of them.
-constexpr std::string_view kReadFunction = "__keyway_map";
 constexpr std::string_view kAnnounceFunction = "__keyway_announce";
 constexpr std::string_view kGuardLibrary = "__keyway_guard";
 
@@ -18,7 +16,7 @@ constexpr uint64_t kLiftBytes = uint64_t{1} << 60;
 constexpr int kMaxLifts = 5;
 
 std::string LibraryName(const StoredMap& map) {
-  return fmt::format("{}_{}_{}", kReadFunction, map.epoch, map.stamp);
+  return fmt::format("{}_{}_{}", kReadMapFunction, map.epoch, map.stamp);
 }
 
 std::string LuaString(std::string_view text) {
@@ -45,13 +43,13 @@ redis.register_function{{function_name='{announce}', flags={{'allow-oom'}},
   end}}
 )",
                      fmt::arg("library", LibraryName(map)), fmt::arg("stamp", LuaString(map.stamp)),
-                     fmt::arg("text", LuaString(map.ToText())), fmt::arg("read", kReadFunction),
+                     fmt::arg("text", LuaString(map.ToText())), fmt::arg("read", kReadMapFunction),
                      fmt::arg("announce", kAnnounceFunction), fmt::arg("channel", kMapChannel));
 }
 
 std::string GuardSource() {
   return fmt::format("#!lua name={}\nredis.register_function('{}', function() end)", kGuardLibrary,
-                     kReadFunction);
+                     kReadMapFunction);
 }
 
 // A LOAD fails while any of these libraries exists. So the new one loads only if the old one was
@@ -105,7 +103,7 @@ Task<bool> TransactLifted(Connection& server, MapPtr expected, MapPtr next) {
 
 Task<MapPtr> ReadMap(Connection& server, MapPtr known) {
   const std::string stamp = known ? known->stamp : "";
-  const Reply reply = co_await server.Try("FCALL_RO", kReadFunction, 0, stamp);
+  const Reply reply = co_await server.Try("FCALL_RO", kReadMapFunction, 0, stamp);
   if (reply.kind == Reply::Kind::kInteger) co_return known;
   if (reply.is_error()) {
     if (reply.text.starts_with("ERR Function not found")) co_return nullptr;

@@ -9,6 +9,10 @@
 // The stored map on one server, where it lives in a function library.
 namespace keyway {
 
+// Returns the map's text. Every map library and the guard register this function, so a server can
+// hold only one of them.
+inline constexpr std::string_view kReadMapFunction = "__keyway_map";
+
 // The server's map, or null. The request is sent before this returns. If the server holds `known`,
 // that is returned and no text travels.
 Task<MapPtr> ReadMap(Connection& server, MapPtr known = nullptr);

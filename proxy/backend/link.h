@@ -72,6 +72,7 @@ class Link final : private Stream::Observer, private Chore {
   bool ready() const { return state_ == State::kReady && !retired_; }
   bool retired() const { return retired_; }
   bool idle() const { return tickets_.empty(); }
+  std::string_view oldest_request() { return idle() ? "" : tickets_.front().request.bytes; }
   bool blocked() const { return blocked_; }
   // Whether it is blocked with a new name waiting behind the blocking command.
   bool holds_up_fence() const { return blocked_ && renaming_; }

@@ -75,6 +75,7 @@ Task<> Logins::Review(User& user) {
   // Whoever is Keyway's own user gains nothing from what Keyway does on their behalf, so shards
   // that hide their ACL commands can still be used with one password for all.
   user.restricted = IsError(rules) ? !IsOwn(user) : !AllowsEverything(Reply::Decode(rules));
+  if (!IsError(rules) && std::exchange(user.rules, rules) != rules) on_revoked_();
   if (anonymous) co_return;
   const Survey survey = co_await AskEveryShard(
       router_, LoginLinks(), resp::Encode("AUTH", user.name(), user.credentials.password),

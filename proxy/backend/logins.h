@@ -18,13 +18,14 @@ struct User {
   // Whether there may be a command, key or channel that the shards deny this user.
   bool restricted = true;
   bool revoked = false;
+  std::string rules;  // the last reply to ACL GETUSER
 };
 
 // Checks clients' passwords and rights against the shards, which alone know them.
 class Logins {
  public:
   // `on_revoked` is called when a user in use has been deleted or disabled, or has lost its
-  // password.
+  // password, and also when its rights have changed.
   Logins(Router& router, std::function<void()> on_revoked)
       : router_(router), on_revoked_(std::move(on_revoked)) {}
 

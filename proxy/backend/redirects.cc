@@ -37,6 +37,10 @@ ShardId Lookup(const Topology& topology, const Redirect& redirect, ShardId from)
   return kNoShard;
 }
 
+bool IsShardedPublish(std::string_view request) {
+  return IsWord(TakeRequest(request)[0], "spublish");
+}
+
 // Errors that mean that a replica cannot serve now, where its primary may.
 bool IsReplicaFailure(std::string_view reply) {
   return reply.starts_with("-MASTERDOWN ") || reply.starts_with("-LOADING ") ||
@@ -124,7 +128,12 @@ Task<> Redirects::RunDetours(Router& router, Caller& caller) {
     Caller::Detour& detour = queue.front();
     const Envelope& envelope = detour.ticket.envelope;
     Itinerary itinerary(router, envelope.slot);
-    itinerary.Backdate(Milliseconds((router.context().micros - detour.ticket.sent_at) / 1000));
+    router.context().ReadClock();
+    const Milliseconds spent((router.context().micros - detour.ticket.sent_at) / 1000);
+    itinerary.Backdate(spent);
+    if (spent < kResubscribeTime && IsShardedPublish(detour.ticket.request.bytes)) {
+      co_await Sleep(router.context().loop, kResubscribeTime - spent);
+    }
     co_await itinerary.Retry(detour.shard, detour.refusal);
     const std::string reply =
         co_await AskAlong(router, itinerary, caller.links, std::string(detour.ticket.request.bytes),

@@ -20,6 +20,9 @@ struct Redirect {
   uint16_t port = 0;
 };
 
+// How long SPUBLISH leaves a slot's subscribers to follow it to its new owner.
+inline constexpr Milliseconds kResubscribeTime{100};
+
 // Where a request goes next, on its way through a cluster's redirects.
 class Itinerary {
  public:

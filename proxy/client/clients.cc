@@ -40,7 +40,7 @@ void Clients::EnforceLimits() {
     if (client->unanswered > 0 || client->buffered_bytes() > 0)
       client->last_active = context.loop.now();
     const bool idle = context.loop.now() - client->last_active > limits.idle_timeout;
-    if (idle && client->subscriptions == 0) client->Close();
+    if (idle && !client->subscriptions) client->Close();
   }
 }
 

@@ -21,7 +21,7 @@ std::string UserName(const Session& session) {
 
 std::string Flags(const Session& session) {
   std::string flags;
-  if (session.subscriptions > 0) flags += 'P';
+  if (session.subscriptions) flags += 'P';
   if (session.transaction) flags += 'x';
   if (session.blocked) flags += 'b';
   if (session.replica_links) flags += 'r';
@@ -33,15 +33,18 @@ std::string Describe(const Context& context, const Session& session) {
   const Stream& stream = session.stream();
   const Transaction* transaction = session.transaction.get();
   const size_t queued_bytes = transaction != nullptr ? transaction->requests.size() : 0;
+  const auto count = [&session](TopicKind kind) {
+    return session.subscriptions ? session.subscriptions->count(kind) : 0;
+  };
   return fmt::format(
-      "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db={} sub={} psub=0 ssub=0 "
+      "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db={} sub={} psub={} ssub={} "
       "multi={} qbuf={} qbuf-free=0 argv-mem=0 multi-mem={} rbs=0 rbp=0 obl=0 oll=0 omem={} "
       "tot-mem={} events=r cmd={} user={} redir=-1 resp={} lib-name={} lib-ver={}\n",
       session.id, stream.PeerName(), stream.LocalName(), stream.descriptor(), session.name,
       SecondsSince(context, session.created), SecondsSince(context, session.last_active),
-      Flags(session), session.database(), session.subscriptions,
-      transaction != nullptr ? std::ssize(transaction->commands) : -1, stream.unread_bytes(),
-      queued_bytes, stream.unsent_bytes(),
+      Flags(session), session.database(), count(TopicKind::kChannel), count(TopicKind::kPattern),
+      count(TopicKind::kSharded), transaction != nullptr ? std::ssize(transaction->commands) : -1,
+      stream.unread_bytes(), queued_bytes, stream.unsent_bytes(),
       stream.unread_bytes() + queued_bytes + stream.unsent_bytes(),
       session.last_command != nullptr ? session.last_command->name : "NULL", UserName(session),
       static_cast<int>(session.protocol()), session.library_name, session.library_version);
@@ -51,7 +54,7 @@ std::string Describe(const Context& context, const Session& session) {
 struct Filter {
   bool Matches(const Context& context, const Session& session) const {
     return (ids.empty() || std::ranges::binary_search(ids, static_cast<int64_t>(session.id))) &&
-           (!type || *type == (session.subscriptions > 0 ? "pubsub" : "normal")) &&
+           (!type || *type == (session.subscriptions ? "pubsub" : "normal")) &&
            (!user || *user == UserName(session)) &&
            (!address || *address == session.stream().PeerName()) &&
            (!local_address || *local_address == session.stream().LocalName()) &&

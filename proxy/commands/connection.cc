@@ -105,7 +105,7 @@ Task<std::string> Quit(const Call& call) {
 Task<std::string> Ping(const Call& call) {
   const Args args = call.args;
   if (args.size() > 2) co_return WrongArity(call.command);
-  if (call.session.subscriptions > 0 && call.session.protocol() == Protocol::kResp2) {
+  if (call.session.subscriptions && call.session.protocol() == Protocol::kResp2) {
     co_return resp::Encode("pong", args.size() == 2 ? args[1] : "");
   }
   co_return args.size() == 2 ? resp::Bulk(args[1]) : "+PONG\r\n";

@@ -64,7 +64,7 @@ Progress RunChecked(const Call& call) {
     if (!session.denial) return Progress::kWait;
     if (!session.denial->empty()) return Reject(call, *session.denial);
   }
-  if (session.subscriptions > 0 && session.protocol() == Protocol::kResp2 &&
+  if (session.subscriptions && session.protocol() == Protocol::kResp2 &&
       !RunsWhileSubscribed(command)) {
     return Reject(call, resp::ErrorReply("ERR Can't execute '" + command.name +
                                          "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT "
@@ -111,7 +111,7 @@ Progress Dispatch(Services& services, Session& session, Args args, Frame wire) {
   const Command* command = services.table().Find(args[0]);
   if (command != nullptr && command->subcommands.empty() && command->Accepts(args.size()) &&
       session.user && !session.user->restricted && !session.denial && !session.transaction &&
-      session.subscriptions == 0) {
+      !session.subscriptions) {
     return command->rule->way({services, session, *command, args, wire});
   }
   return DispatchCarefully(services, session, args, wire, command);

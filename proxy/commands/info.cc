@@ -57,7 +57,7 @@ Task<ClientCounts> CountClients(Context& context) {
                         .accepted = services.context.stats.clients_accepted};
     for (const auto& entry : services.sessions) {
       counts.blocked += entry.second->blocked ? 1 : 0;
-      counts.subscribed += entry.second->subscriptions > 0 ? 1 : 0;
+      counts.subscribed += entry.second->subscriptions ? 1 : 0;
     }
     return counts;
   };

@@ -20,6 +20,7 @@ Rules KeyspaceRules();
 Rules RefusalRules();
 Rules RelocationRules();
 Rules ScriptCacheRules();
+Rules PubSubRules();
 Rules ScriptRules();
 Rules SettingsRules();
 Rules SplitRules();

@@ -1,5 +1,6 @@
 #include "proxy/commands/services.h"
 
+#include "proxy/commands/pubsub.h"
 #include "proxy/commands/rules.h"
 
 namespace keyway {
@@ -13,7 +14,8 @@ Services::Services(Context& worker_context)
     : context(worker_context),
       router(context),
       logins(router, [this] { CloseRevokedSessions(); }),
-      scripts(router) {
+      scripts(router),
+      hub(router) {
   tables_.push_back(std::make_unique<CommandTable>(Reply(), AllRules(), context.stats));
   current = this;
 }
@@ -28,11 +30,14 @@ void Services::Adopt(std::shared_ptr<const Topology> topology) {
     tables_.push_back(std::make_unique<CommandTable>(*described_, AllRules(), context.stats));
   }
   router.Adopt(std::move(topology));
+  hub.Follow();
 }
 
 void Services::Tick() {
   router.Tick();
   logins.Tick();
+  hub.Tick();
+  if (rights_changed_ && !review_.running()) review_ = ReviewSubscribers();
 }
 
 void Services::SetProfile(Session& session, const Profile& profile, bool reads_from_replicas) {
@@ -42,9 +47,19 @@ void Services::SetProfile(Session& session, const Profile& profile, bool reads_f
   session.replica_links = reads_from_replicas ? router.pool().For(for_replicas) : nullptr;
 }
 
-void Services::Release(Session& session) { session.EndTransaction(); }
+void Services::Release(Session& session) {
+  session.EndTransaction();
+  hub.Drop(session);
+}
+
+Task<> Services::ReviewSubscribers() {
+  rights_changed_ = false;
+  const bool done = co_await CloseForbiddenSubscribers(*this);
+  rights_changed_ |= !done;
+}
 
 void Services::CloseRevokedSessions() {
+  rights_changed_ = true;
   std::vector<Session*> revoked;
   for (const auto& [id, session] : sessions) {
     if (session->user && session->user->revoked) revoked.push_back(session);

@@ -10,6 +10,7 @@
 #include "proxy/backend/script_loader.h"
 #include "proxy/commands/command_table.h"
 #include "proxy/commands/session.h"
+#include "proxy/pubsub/hub.h"
 
 namespace keyway {
 
@@ -36,16 +37,20 @@ class Services {
   Router router;
   Logins logins;
   ScriptLoader scripts;
+  Hub hub;
   std::unordered_map<uint64_t, Session*> sessions;  // the connected ones, by id
   size_t carried_bytes = 0;                         // of keys on their way between shards
   std::vector<uint32_t> key_positions;              // scratch space
 
  private:
   void CloseRevokedSessions();
+  Task<> ReviewSubscribers();
 
   // The current one is last. The others are kept because sessions point into them.
   std::vector<std::unique_ptr<CommandTable>> tables_;
   std::shared_ptr<const Reply> described_;
+  bool rights_changed_ = false;
+  Task<> review_;
 };
 
 // Calls `work` on every worker's thread, this one included, and returns what each call returned.

@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "proxy/backend/caller.h"
 #include "proxy/backend/link_pool.h"
 #include "proxy/backend/logins.h"
 #include "proxy/commands/command.h"
+#include "proxy/pubsub/topics.h"
 
 namespace keyway {
 
@@ -36,12 +36,10 @@ struct Watch {
 };
 
 // What commands know of a client, and how they answer it.
-class Session : public Caller {
+class Session : public Listener {
  public:
   // Reserves the next place among the replies. OnReply with the returned tag fills it.
   virtual uint32_t Expect(const Command& command) = 0;
-  // Sends a message that is no reply, ahead of those still awaited.
-  virtual void Push(Frame message) = 0;
   // Takes no more requests, and hangs up once all is answered.
   virtual void Finish() = 0;
   // Hangs up now.
@@ -72,8 +70,6 @@ class Session : public Caller {
   std::optional<std::string> denial;
   std::unique_ptr<Transaction> transaction;
   std::unique_ptr<Watch> watch;
-  // Channels, patterns and sharded channels together.
-  uint32_t subscriptions = 0;
 
   // While this runs, the client's later requests wait.
   Task<> errand;

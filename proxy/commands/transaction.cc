@@ -3,6 +3,7 @@
 #include "proxy/commands/transaction.h"
 
 #include "proxy/commands/connection.h"
+#include "proxy/commands/pubsub.h"
 #include "proxy/commands/rules.h"
 #include "proxy/commands/scripts.h"
 #include "proxy/commands/ways.h"
@@ -125,6 +126,7 @@ constexpr std::array kRules = {
 std::string CheckQueuing(const Call& call) {
   if (call.command.rule->in_multi == InMulti::kRefuse) return Refusal(call.command);
   if (CallsOwnFunction(call)) return std::string(kNoSuchFunction);
+  if (PublishesOnOwnChannel(call)) return std::string(kReservedChannel);
   const size_t limit = std::min(call.context().config->limits.request_bytes,
                                 call.topology().facts.max_request_bytes);
   if (call.session.transaction->requests.size() + call.wire.bytes.size() <= limit) return "";

@@ -1,0 +1,67 @@
+#include "proxy/pubsub/feeds.h"
+
+namespace keyway {
+
+void Feeds::Add(const Topic& topic) {
+  for (const auto& [shard, feed] : feeds_) feed->Subscribe(topic.kind, topic.name);
+}
+
+void Feeds::Remove(const Topic& topic) {
+  for (const auto& [shard, feed] : feeds_) feed->Unsubscribe(topic.kind, topic.name);
+}
+
+void Feeds::SubscribeAll(Feed& feed, TopicKind kind) const {
+  for (const auto& [name, topic] : topics_.all(kind)) feed.Subscribe(kind, name);
+}
+
+Task<> Feeds::Sync() {
+  std::vector<Future<>> syncs;
+  syncs.reserve(feeds_.size());
+  for (const auto& [shard, feed] : feeds_) syncs.push_back(feed->Sync());
+  for (Future<>& sync : syncs) co_await sync;
+}
+
+Task<std::string> Feeds::Confirm(const Topic& topic) {
+  for (const auto& [shard, feed] : feeds_) {
+    const std::string_view denial = feed->Denial(topic.kind, topic.name);
+    if (!denial.empty()) co_return std::string(denial);
+  }
+  co_return "";
+}
+
+Feed* Feeds::Find(ShardId shard) const {
+  const auto found = feeds_.find(shard);
+  return found == feeds_.end() ? nullptr : found->second.get();
+}
+
+void Feeds::Follow() {
+  const Topology& topology = *context_.topology;
+  for (auto next = feeds_.begin(); next != feeds_.end();) {
+    const auto entry = next++;
+    const Shard* shard = topology.Find(entry->first);
+    if (shard != nullptr ? entry->second->Serves(*shard) : StillNeeds(entry->first)) continue;
+    Feed& old = *draining_.emplace_back(std::move(entry->second));
+    feeds_.erase(entry);
+    // A replaced primary may go on as a replica, and would then repeat its successor's messages.
+    if (shard != nullptr) old.link().Close("its server has changed");
+    old.Drain();
+  }
+  for (const Shard& shard : topology.shards) {
+    if (feeds_.contains(shard.id)) continue;
+    feeds_[shard.id] = std::make_unique<Feed>(context_, static_cast<Feed::Owner&>(*this), shard);
+  }
+}
+
+void Feeds::Tick() {
+  Feeds::Follow();
+  for (const auto& [shard, feed] : feeds_) feed->Tick();
+  for (const std::unique_ptr<Feed>& feed : draining_) feed->Tick();
+  draining_.remove_if(
+      [](const auto& feed) { return feed->link().state() == Link::State::kClosed; });
+}
+
+bool IsReserved(const Message& message, const std::optional<KeyEvent>& event) {
+  return (event ? event->key : message.channel).starts_with(kReservedPrefix);
+}
+
+}  // namespace keyway

@@ -1,0 +1,130 @@
+#include "proxy/pubsub/hub.h"
+
+#include "proxy/backend/redirects.h"
+
+namespace keyway {
+namespace {
+
+// Spares new links to clients that subscribe briefly, again and again.
+constexpr Milliseconds kUnusedFeedsLifetime{10'000};
+
+// `subject` is encoded. Redis counts sharded channels apart from the rest.
+std::string Confirmation(const Listener& listener, TopicKind kind, std::string_view word,
+                         std::string_view subject) {
+  uint32_t count = 0;
+  if (const Subscriptions* held = listener.subscriptions.get()) {
+    count = kind == TopicKind::kSharded
+                ? held->count(kind)
+                : held->count(TopicKind::kChannel) + held->count(TopicKind::kPattern);
+  }
+  return resp::PushHeader(listener.links->profile.protocol, 3) + resp::Bulk(word) +
+         std::string(subject) + resp::Integer(count);
+}
+
+std::vector<std::string> NamesHeld(const Listener& listener, TopicKind kind) {
+  std::vector<std::string> names;
+  if (!listener.subscriptions) return names;
+  for (const auto& [topic, place] : listener.subscriptions->places) {
+    if (topic->kind == kind) names.push_back(topic->name);
+  }
+  return names;
+}
+
+bool Holds(const Listener& listener, Topic* topic) {
+  return listener.subscriptions && listener.subscriptions->places.contains(topic);
+}
+
+}  // namespace
+
+Task<std::string> Hub::Subscribe(Listener& listener, TopicKind kind, Args names) {
+  std::vector<Topic*> added;
+  for (const std::string_view name : names) {
+    if (!Holds(listener, topics_.Find(kind, name))) added.push_back(&Hold(listener, kind, name));
+  }
+  co_await feeds_->Sync();
+  for (const Topic* topic : added) {
+    const std::string error = co_await feeds_->Confirm(*topic);
+    if (error.empty()) continue;
+    for (Topic* unwanted : added) Release(listener, *unwanted);
+    co_return error;
+  }
+  std::string replies;
+  for (const std::string_view name : names) {
+    Topics::Confirm(listener, *topics_.Find(kind, name));
+    replies += Confirmation(listener, kind, WordsOf(kind).subscribe, resp::Bulk(name));
+  }
+  co_return replies;
+}
+
+// What was published before the request is still delivered, and a PUBLISH after the reply no longer
+// counts the client.
+Task<std::string> Hub::Unsubscribe(Listener& listener, TopicKind kind, Args names) {
+  const std::string_view word = WordsOf(kind).unsubscribe;
+  const std::vector<std::string> leaving =
+      names.empty() ? NamesHeld(listener, kind)
+                    : std::vector<std::string>(names.begin(), names.end());
+  if (leaving.empty()) {
+    co_return Confirmation(listener, kind, word, resp::Nil(listener.links->profile.protocol));
+  }
+  if (listener.subscriptions) co_await feeds_->Sync();
+  std::string replies;
+  bool shards_told = false;
+  for (const std::string& name : leaving) {
+    Topic* topic = topics_.Find(kind, name);
+    if (Holds(listener, topic)) shards_told |= Release(listener, *topic);
+    replies += Confirmation(listener, kind, word, resp::Bulk(name));
+  }
+  if (shards_told) co_await feeds_->Sync();
+  co_return replies;
+}
+
+void Hub::Drop(Listener& listener) {
+  while (listener.subscriptions) Release(listener, *listener.subscriptions->places.begin()->first);
+}
+
+Topic& Hub::Hold(Listener& listener, TopicKind kind, std::string_view name) {
+  Context& context = router_.context();
+  if (!feeds_) {
+    feeds_ = context.topology->cluster ? MakeClusterFeeds(router_, topics_)
+                                       : MakePlainFeeds(context, topics_);
+    feeds_->Follow();
+  }
+  unused_for_ = {};
+  const bool is_new = topics_.Find(kind, name) == nullptr;
+  Topic& topic = topics_.Hold(listener, kind, name);
+  if (is_new) feeds_->Add(topic);
+  return topic;
+}
+
+// Returns whether that was the topic's end.
+bool Hub::Release(Listener& listener, Topic& topic) {
+  const std::unique_ptr<Topic> ended = topics_.Release(listener, topic);
+  if (ended) feeds_->Remove(*ended);
+  return ended != nullptr;
+}
+
+bool Hub::AwaitsSubscribers(Slot slot) const {
+  return std::ranges::any_of(moved_, [slot](const Moved& moved) { return moved.slots[slot]; });
+}
+
+void Hub::Follow() {
+  const Context& context = router_.context();
+  const std::shared_ptr<const Topology> before = std::exchange(followed_, context.topology);
+  if (before && before->cluster && before->slots != followed_->slots) {
+    Moved& moved = moved_.emplace_back(Moved{.until = context.loop.now() + kResubscribeTime});
+    for (Slot slot = 0; slot < kSlotCount; ++slot) {
+      moved.slots[slot] = before->slots.OwnerOf(slot) != followed_->slots.OwnerOf(slot);
+    }
+  }
+  if (feeds_) feeds_->Follow();
+}
+
+void Hub::Tick() {
+  const Milliseconds now = router_.context().loop.now();
+  while (!moved_.empty() && moved_.front().until <= now) moved_.pop_front();
+  if (!feeds_) return;
+  feeds_->Tick();
+  if (topics_.empty() && (unused_for_ += kTick) > kUnusedFeedsLifetime) feeds_.reset();
+}
+
+}  // namespace keyway

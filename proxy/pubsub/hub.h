@@ -1,0 +1,53 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+
+#include "common/resp/request_framer.h"
+#include "proxy/backend/router.h"
+#include "proxy/pubsub/feeds.h"
+#include "proxy/pubsub/topics.h"
+
+namespace keyway {
+
+// A worker's pub/sub. It subscribes on the shards once for all its clients, and fans messages out.
+class Hub {
+ public:
+  explicit Hub(Router& router) : router_(router) {}
+
+  // These return the replies, which must reach the client before the loop runs again: messages
+  // start and stop with them. Without names, Unsubscribe ends all subscriptions of the kind.
+  Task<std::string> Subscribe(Listener& listener, TopicKind kind, Args names);
+  Task<std::string> Unsubscribe(Listener& listener, TopicKind kind, Args names);
+  // Ends all of a client's subscriptions, without a word.
+  void Drop(Listener& listener);
+
+  // Whether a cluster has only just moved this slot, so that subscribers to its sharded channels
+  // may not have arrived yet.
+  bool AwaitsSubscribers(Slot slot) const;
+
+  // Call after the router has adopted a topology.
+  void Follow();
+  void Tick();
+
+  const Topics& topics() const { return topics_; }
+
+ private:
+  struct Moved {
+    SlotSet slots;
+    Milliseconds until{0};
+  };
+
+  Topic& Hold(Listener& listener, TopicKind kind, std::string_view name);
+  bool Release(Listener& listener, Topic& topic);
+
+  Router& router_;
+  Topics topics_;
+  std::unique_ptr<Feeds> feeds_;  // only while there are topics, and a little longer
+  Milliseconds unused_for_{0};
+  std::shared_ptr<const Topology> followed_;
+  std::deque<Moved> moved_;
+};
+
+}  // namespace keyway

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "proxy/backend/caller.h"
+#include "proxy/pubsub/message.h"
+
+namespace keyway {
+
+struct Topic;
+
+// One client's subscriptions.
+struct Subscriptions {
+  static constexpr uint32_t kUnconfirmed = UINT32_MAX;
+
+  uint32_t count(TopicKind kind) const { return confirmed[static_cast<size_t>(kind)]; }
+
+  std::unordered_map<Topic*, uint32_t> places;  // in Topic::listeners, or kUnconfirmed
+  std::array<uint32_t, kTopicWords.size()> confirmed{};
+};
+
+// A client, as pub/sub sees it.
+class Listener : public Caller {
+ public:
+  // Sends a message that is no reply, ahead of those still awaited.
+  virtual void Push(Frame message) = 0;
+
+  std::unique_ptr<Subscriptions> subscriptions;  // null while it has none
+
+ protected:
+  ~Listener() = default;
+};
+
+// A channel, pattern or sharded channel that some of a worker's clients want.
+struct Topic {
+  TopicKind kind = TopicKind::kChannel;
+  std::string name;
+  std::vector<Listener*> listeners;
+  uint32_t unconfirmed = 0;  // further clients, who wait for the shards to confirm it
+};
+
+// Which of a worker's clients get which messages.
+class Topics {
+ public:
+  using ByName = std::unordered_map<std::string_view, std::unique_ptr<Topic>>;
+
+  Topic* Find(TopicKind kind, std::string_view name) const;
+  const ByName& all(TopicKind kind) const { return by_kind_[static_cast<size_t>(kind)]; }
+  bool empty() const;
+
+  // Makes the topic exist for as long as the listener holds it.
+  Topic& Hold(Listener& listener, TopicKind kind, std::string_view name);
+  // Starts the delivery of a held topic.
+  static void Confirm(Listener& listener, Topic& topic);
+  // Ends a hold. Returns the topic if nobody else holds it.
+  std::unique_ptr<Topic> Release(Listener& listener, Topic& topic);
+
+  void Deliver(const Message& message) const;
+
+ private:
+  std::array<ByName, kTopicWords.size()> by_kind_;
+};
+
+}  // namespace keyway
