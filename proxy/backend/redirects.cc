@@ -1,6 +1,7 @@
 #include "proxy/backend/redirects.h"
 
 #include "common/base/text.h"
+#include "common/resp/request_framer.h"
 #include "proxy/backend/questions.h"
 
 namespace keyway {

@@ -79,10 +79,10 @@ Task<> Feed::Ping(std::vector<Promise<>> waiters) {
   Release(waiters);
 }
 
-std::string_view Feed::Denial(TopicKind kind, std::string_view name) const {
+std::string_view Feed::Refusal(TopicKind kind, std::string_view name) const {
   if (refused_.empty()) return {};
   const auto found = refused_.find(SubscribeRequest(kind, name));
-  if (found == refused_.end() || !IsDenial(found->second)) return {};
+  if (found == refused_.end() || IsShardFailure(found->second)) return {};
   return found->second;
 }
 
@@ -101,7 +101,7 @@ void Feed::Tick() {
   link_.Tick();
   link_.Open();
   if (!link_.ready()) return;
-  // A server refuses a subscription while a script keeps it busy, for one.
+  // A server refuses a subscription while a script keeps it busy, and Redis 8 while it is full.
   std::erase_if(refused_, [this](const auto& entry) {
     if (IsDenial(entry.second)) return false;
     link_.Send({entry.first}, {.receiver = this});

@@ -33,8 +33,8 @@ class Feed final : private Link::Owner, private Receiver, private Chore {
   // Ends once the server has taken all that was sent, and all that it has published so far has
   // been passed on; or at once if it cannot be reached.
   Future<> Sync();
-  // The server's NOPERM error for subscribing to this, or "".
-  std::string_view Denial(TopicKind kind, std::string_view name) const;
+  // The server's error for subscribing to this, or "".
+  std::string_view Refusal(TopicKind kind, std::string_view name) const;
 
   // Whether this is still the way to reach the shard.
   bool Serves(const Shard& shard) const;

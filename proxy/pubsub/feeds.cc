@@ -23,8 +23,8 @@ Task<> Feeds::Sync() {
 
 Task<std::string> Feeds::Confirm(const Topic& topic) {
   for (const auto& [shard, feed] : feeds_) {
-    const std::string_view denial = feed->Denial(topic.kind, topic.name);
-    if (!denial.empty()) co_return std::string(denial);
+    const std::string_view refusal = feed->Refusal(topic.kind, topic.name);
+    if (!refusal.empty()) co_return std::string(refusal);
   }
   co_return "";
 }

@@ -18,7 +18,7 @@ void Seats::Remove(const std::string& channel) {
 Task<std::string> Seats::Confirm(const std::string& channel) {
   const Seat& seat = seats_.at(channel);
   while (seat.search.running()) co_await router_.Changed();
-  co_return seat.denial;
+  co_return seat.refusal;
 }
 
 void Seats::OnLost(ShardId shard, std::string_view channel) {
@@ -48,7 +48,7 @@ void Seats::Search(const std::string& channel, Seat& seat) {
 }
 
 Task<> Seats::Find(const std::string& channel, Seat& seat) {
-  std::string reply = "-";
+  std::string reply;
   Itinerary itinerary(router_, HashSlot(channel));
   for (bool again = true; again;) {
     const Shard* shard = co_await itinerary.Next(true);
@@ -56,11 +56,14 @@ Task<> Seats::Find(const std::string& channel, Seat& seat) {
     Feed* feed = feeds_.Find(seat.shard);
     if (feed != nullptr && !feed->link().ready()) co_await feed->Sync();
     feed = feeds_.Find(seat.shard);
-    if (feed == nullptr || !feed->link().ready()) break;
+    if (feed == nullptr || !feed->link().ready()) {
+      reply = ShardFailure("of this slot", "it cannot be reached");
+      break;
+    }
     reply = co_await feed->link().Ask(resp::Encode("SSUBSCRIBE", channel));
     again = co_await itinerary.Retry(seat.shard, reply);
   }
-  seat.denial = reply.starts_with("-NOPERM ") ? reply : "";
+  seat.refusal = IsError(reply) && !IsShardFailure(reply) ? reply : "";
   if (IsError(reply)) {
     seat.shard = kNoShard;
     some_unseated_ = true;

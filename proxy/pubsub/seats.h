@@ -14,8 +14,8 @@ class Seats {
 
   void Add(const std::string& channel);
   void Remove(const std::string& channel);
-  // Ends once the channel is subscribed, or its node cannot be reached for now. Returns that node's
-  // NOPERM error, or "".
+  // Ends once the channel is subscribed, or its node cannot be reached for now. Returns the node's
+  // refusal, or "".
   Task<std::string> Confirm(const std::string& channel);
 
   // The node has ended this subscription, or all of them.
@@ -27,7 +27,7 @@ class Seats {
  private:
   struct Seat {
     ShardId shard = kNoShard;
-    std::string denial;
+    std::string refusal;
     Task<> search;
   };
 

@@ -1,6 +1,7 @@
 """Real servers, proxies and clients for tests. Start at `Lab` and `Deployment`."""
 
 from .certificates import Certificates
+from .chatter import Chatter
 from .client import Client, connect
 from .cluster import Cluster
 from .deployment import Deployment
@@ -19,6 +20,7 @@ from .wait import wait_until
 __all__ = [
     "Argument",
     "Certificates",
+    "Chatter",
     "Client",
     "Cluster",
     "Command",

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import socket
 import threading
-from typing import Callable
+from typing import Callable, Iterator
 
 from .client import connect
 from .resp import decode
@@ -67,6 +67,8 @@ class Relay:
         self._lock = threading.Lock()
         self._sockets: set[socket.socket] = set()
         self._pauses: list[Pause] = []
+        self._subscribers: dict[bytes, socket.socket] = {}
+        self._held: tuple[socket.socket, threading.Event] | None = None
         self._refusing = False
         self._reply_budget: int | None = None
         self._requests_flow, self._replies_flow = threading.Event(), threading.Event()
@@ -93,6 +95,16 @@ class Relay:
             self._requests_flow.clear()
         if replies:
             self._replies_flow.clear()
+
+    @contextlib.contextmanager
+    def messages_held(self, channel: bytes) -> Iterator[None]:
+        """Stalls the replies on only that connection which last subscribed to `channel`."""
+        released = threading.Event()
+        self._held = self._subscribers[channel], released
+        try:
+            yield
+        finally:
+            released.set()
 
     def restore(self) -> None:
         self._refusing = False
@@ -151,6 +163,8 @@ class Relay:
                 request = decode(stream, raw)
                 with self._lock:
                     self.requests.append(request)
+                    if len(request) == 2 and request[0].lower() == b"subscribe":
+                        self._subscribers[request[1]] = client
                     pauses = [pause for pause in self._pauses if pause._claims(request)]
                 for pause in pauses:
                     pause._hold()
@@ -164,6 +178,8 @@ class Relay:
         with contextlib.suppress(OSError):
             while data := server.recv(_CHUNK_BYTES):
                 self._replies_flow.wait()
+                if self._held and self._held[0] is client:
+                    self._held[1].wait()
                 allowed = self._spend(len(data))
                 client.sendall(data[:allowed])
                 if allowed < len(data):

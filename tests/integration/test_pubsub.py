@@ -1,0 +1,184 @@
+"""Subscribers get what one server would send them, also while shards come and go."""
+
+from typing import Any
+
+import pytest
+
+from harness import Chatter, Client, Deployment, Lab, Reply, Server, key_slot, wait_until
+
+# One on each of three even shards.
+CHANNELS = ["b", "q1", "a"]
+EVENTS = {"notify_keyspace_events": "KEA"}
+
+
+def subscriber(source: Any, command: str, *names: str, **options: Any) -> Client:
+    client: Client = source.client(**options)
+    client.send(command, *names)
+    for _ in names:
+        assert client.read()[0] == command.lower().encode()
+    return client
+
+
+def unread(client: Client, kind: str = "") -> list[Reply]:
+    """Ends the subscriptions, and returns the last two fields of each message that came first."""
+    client.send(f"{kind}UNSUBSCRIBE")
+    messages = []
+    while (message := client.read())[0].endswith(b"message"):
+        messages.append(message[-2:])
+    return messages
+
+
+def subscribed_links(server: Server) -> int:
+    with server.client() as client:
+        return sum(row["psub"] != "0" for row in client.client_list())
+
+
+@pytest.mark.deploy(spares=0)
+def test_subscribers_get_one_servers_bytes(deployment: Deployment) -> None:
+    big = "x" * 100_000
+    # Who sends what, and how many replies and messages the subscriber then reads.
+    script = f"""sub 1 UNSUBSCRIBE | sub 2 PUNSUBSCRIBE x y | sub 1 SUNSUBSCRIBE | sub 1 SUBSCRIBE
+        | sub 4 SUBSCRIBE b q1 a b | pub 1 PUBLISH b 1 | pub 1 PUBLISH q1 {big} | pub 0 PUBLISH c 1
+        | sub 2 PSUBSCRIBE a* [cd] | pub 2 PUBLISH a 2 | pub 1 PUBLISH d 3 | sub 1 PING
+        | sub 1 PING x | sub 1 GET a | sub 2 SSUBSCRIBE a b | pub 1 SPUBLISH a 4
+        | pub 0 SPUBLISH q1 5 | pub 0 PUBSUB NUMSUB a c | pub 0 PUBSUB NUMSUB | pub 0 PUBSUB NUMPAT
+        | pub 0 PUBSUB CHANNELS q* | pub 0 PUBSUB SHARDCHANNELS b | pub 0 PUBSUB SHARDNUMSUB a q1
+        | pub 0 PUBSUB NOPE | pub 0 MULTI | pub 0 SET a 1 | pub 0 PUBLISH b 6 | pub 1 EXEC
+        | pub 1 EVAL return(redis.call('PUBLISH','b',7)) 1 q1 | sub 2 UNSUBSCRIBE b q1
+        | pub 0 PUBLISH b 8 | sub 1 UNSUBSCRIBE | sub 1 SUNSUBSCRIBE b | pub 0 SPUBLISH b 9
+        | sub 1 SUNSUBSCRIBE | sub 1 PUNSUBSCRIBE a* | sub 1 RESET | sub 1 GET a"""
+
+    def transcript(source: Any, protocol: int) -> list[bytes]:
+        clients = {name: source.client(protocol=protocol) for name in ("sub", "pub")}
+        replies = [clients["pub"]("DEL", "a") and b""]
+        for who, count, *command in map(str.split, script.split("|")):
+            clients[who].send(*command)
+            replies += [clients["pub"].read_raw()] if who == "pub" else []
+            replies += [clients["sub"].read_raw() for _ in range(int(count))]
+        return replies[1:]
+
+    server = deployment.lab.server()
+    for protocol in (2, 3):
+        assert transcript(deployment, protocol) == transcript(server, protocol)
+
+
+@pytest.mark.workers
+@pytest.mark.deploy(spares=0)
+def test_many_subscribers_share_one_link_for_each_worker(deployment: Deployment) -> None:
+    clients = [subscriber(deployment, "PSUBSCRIBE", "x*", protocol=2 + n % 2) for n in range(300)]
+    for client in clients:
+        client.ok("SUBSCRIBE", "a")
+    assert [subscribed_links(shard) for shard in deployment.shards] == [2, 2, 2]
+    assert all(int(shard.info("clients")["connected_clients"]) < 15 for shard in deployment.shards)
+    assert deployment.proxy("PUBSUB", "NUMSUB", "a") == [b"a", 300]
+    assert deployment.proxy("PUBSUB", "NUMPAT") == 1
+    assert deployment.add_proxy()("PUBSUB", "CHANNELS") == [b"a"]
+    for client in clients[::3]:
+        client.close()
+    deployment.client().pipeline(("PUBLISH", "a", n) for n in range(20))
+    for client in clients[1::3] + clients[2::3]:
+        assert [client.read()[2] for _ in range(20)] == [b"%d" % n for n in range(20)]
+        client.close()
+    wait_until(lambda: not any(map(subscribed_links, deployment.shards)), "subscriptions to end")
+
+
+@pytest.mark.deploy(spares=0, server=EVENTS)
+def test_keyways_own_channels_and_keys_are_out_of_reach(deployment: Deployment) -> None:
+    everything = subscriber(deployment, "PSUBSCRIBE", "*")
+    client = deployment.client()
+    for verb in ("PUBLISH", "SPUBLISH"):
+        assert "reserved" in client(verb, "__keyway__:map", "x")
+        replies = client.pipeline([("MULTI",), (verb, "__keyway__:map", "x"), ("EXEC",)])
+        assert [reply.code for reply in replies[1:]] == ["ERR", "EXECABORT"]
+    assert "reserved" in client("SUBSCRIBE", "__keyway__:map")
+    assert client("PUBSUB", "CHANNELS") == []
+    assert client("PUBSUB", "NUMSUB", "__keyway__:map")[1] == 0
+    client.ok("EVAL", "redis.call('PUBLISH', '__keyway__:map', 'forged')", 0)
+    client.ok("WAIT", 0, 0)  # which writes a key of Keyway's own
+    client.ok("PUBLISH", "a", "seen")
+    assert everything.read()[2:] == [b"a", b"seen"]
+    assert unread(everything, "P") == []
+    replies = client.pipeline([("MULTI",), ("SUBSCRIBE", "a"), ("EXEC",), ("PING",)])
+    assert [str(reply).split()[0] for reply in replies] == ["OK", "ERR", "EXECABORT", "PONG"]
+
+
+@pytest.mark.deploy(spares=0, timeout="30s")
+def test_publish_waits_for_the_clients_earlier_commands(deployment: Deployment) -> None:
+    listener, client = subscriber(deployment, "SUBSCRIBE", "b"), deployment.client()
+    client.pipeline([("GET", "a"), ("GET", "b")])
+    deployment.shards[2].ok("CLIENT", "PAUSE", 30000, "WRITE")
+    client.send_raw(b"SET a 1\r\nPUBLISH b ready\r\n")
+    assert not listener.has_input(within=0.2)
+    deployment.shards[2].ok("CLIENT", "UNPAUSE")
+    assert listener.read()[2] == b"ready"
+
+
+@pytest.mark.deploy(spares=0)
+def test_subscriptions_outlive_their_links_and_a_dead_shard(deployment: Deployment) -> None:
+    channel = subscriber(deployment, "SUBSCRIBE", "a")
+    sharded = subscriber(deployment, "SSUBSCRIBE", "a")
+    owner = deployment.shards[2]
+    for shard in deployment.shards:
+        shard.ok("CLIENT", "KILL", "TYPE", "pubsub")
+    for verb, client in (("PUBLISH", channel), ("SPUBLISH", sharded)):
+        wait_until(lambda: owner(verb, "a", "again") and client.has_input(within=0.5))
+        assert client.read()[2] == b"again"
+    owner.kill()
+    late = subscriber(deployment, "SUBSCRIBE", "b")
+    deployment.proxy.ok("PUBLISH", "b", "alive")
+    assert late.read()[2] == b"alive"
+
+
+@pytest.mark.workers
+@pytest.mark.deploy(spares=1, server=EVENTS)
+def test_a_reshard_loses_no_message_and_causes_no_event(deployment: Deployment) -> None:
+    keys = [f"key:{n}" for n in range(200)]
+    proxies = [deployment.proxy, deployment.add_proxy()]
+    events = subscriber(deployment, "PSUBSCRIBE", "__key*")
+    deletions = subscriber(deployment, "SUBSCRIBE", "__keyevent@0__:del")
+    client = deployment.client()
+
+    def write_all(*command: str) -> None:
+        client.pipeline((command[0], key, *command[1:]) for key in keys)
+        name = command[0].lower()
+        expected = [[f"__keyspace@0__:{key}", name] for key in keys]
+        expected += [[f"__keyevent@0__:{name}", key] for key in keys]
+        found = [[field.decode() for field in events.read()[2:]] for _ in expected]
+        assert sorted(found) == sorted(expected)
+
+    with Chatter(proxies, keys[:12]), Chatter(proxies, keys[:12], sharded=True):
+        write_all("SET", "1")
+        deployment.scale_out()
+        write_all("APPEND", "2")
+        deployment.ctl("remove", deployment.shards[0], "--yes")
+        write_all("DEL")
+    assert sorted(deletions.read()[2].decode() for _ in keys) == sorted(keys)
+    assert unread(events, "P") == unread(deletions) == []
+
+
+def test_messages_from_a_slots_old_shard_come_first(lab: Lab) -> None:
+    source, target = lab.servers(2)
+    relay = lab.relay(source)
+    proxies = [lab.proxy(shards=[relay, target], timeout="60s") for _ in range(2)]
+    listener = subscriber(proxies[0], "SUBSCRIBE", "b")
+    with relay.messages_held(b"b"):
+        proxies[1].ok("PUBLISH", "b", "first")
+        slot = key_slot("b")
+        lab.ctl("--shards", target, "move", f"{slot}-{slot}", "--to", target, "--yes")
+        proxies[1].ok("PUBLISH", "b", "second")
+        assert not listener.has_input(within=0.2)
+    assert [listener.read()[2] for _ in range(2)] == [b"first", b"second"]
+
+
+@pytest.mark.deploy(spares=0, timeout="1s", server={"cluster_require_full_coverage": "no"})
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
+def test_a_clusters_messages_survive_the_node_they_came_from(
+    clustered: Deployment, fault: str
+) -> None:
+    # Whichever node leads, it is one of the two that go. Publishing uses the third.
+    with Chatter([clustered.proxy], ["a"]) as chatter:
+        for node in clustered.shards[:2]:
+            pings = clustered.shards[2].calls("publish")
+            wait_until(lambda: clustered.shards[2].calls("publish") > pings + 3000)
+            getattr(node, fault)()
+            chatter.advance()
