@@ -18,7 +18,8 @@ inline constexpr std::string_view kReadMapFunction = "__keyway_map";
 Task<MapPtr> ReadMap(Connection& server, MapPtr known = nullptr);
 
 // Stores `next` only if the server holds `expected`, and returns whether it did. The same
-// transaction publishes the text on kMapChannel. A full server has its maxmemory lifted meanwhile.
+// transaction publishes the text on kMapChannel. The connection must not subscribe to that. A full
+// server has its maxmemory lifted meanwhile.
 Task<bool> SwapMap(Connection& server, MapPtr expected, MapPtr next);
 
 // Puts back a maxmemory that was left lifted, if the text of INFO memory shows one.

@@ -67,7 +67,8 @@ void ShardWatcher::Tick() {
   const bool dropped = shard_.healthy && !is_connected();
   const bool lagging = write_failure_.empty() && tracker.WriteFor(address_);
   const Milliseconds period = shard_.healthy ? kPollPeriod : kRetryPeriod;
-  if (suspected_ || dropped || lagging || is_holding() || elapsed_ >= period) Wake();
+  const bool deaf = shard_.healthy && !is_subscribed_ && tracker.newest() && tracker.newest()->plan;
+  if (suspected_ || dropped || lagging || deaf || is_holding() || elapsed_ >= period) Wake();
 }
 
 void ShardWatcher::Update() {
@@ -159,7 +160,6 @@ Task<> ShardWatcher::Connect() {
 
   // Scripts can publish here too, so a message is only a reason to read the map.
   opened.connection->OnPush([this](const Reply& /*message*/) { Wake(); });
-  opened.connection->Try("SUBSCRIBE", kMapChannel);
   facts_ = co_await ReadServerFacts(context_.loop, *opened.connection, config->access);
   context_.facts_changed = true;
   if (opened.run_id != primary_.run_id) {
@@ -174,11 +174,16 @@ Task<> ShardWatcher::Connect() {
   primary_ = std::move(opened);
   primary_.address = address_;
   named_epoch_ = epoch;
+  is_subscribed_ = false;
 }
 
 Task<> ShardWatcher::Poll(MapTracker::Ticket ticket) {
   MapTracker& tracker = context_.tracker;
   Connection& server = *primary_.connection;
+  if (!is_subscribed_ && tracker.newest()) {
+    const Reply reply = co_await server.Try("SUBSCRIBE", kMapChannel);
+    is_subscribed_ = !reply.is_error();  // Redis 8 refuses while it is full
+  }
   Future<Reply> info_reply = server.Call("INFO", "replication", "memory");
   MapPtr map = co_await ReadMap(server, tracker.CopyOn(address_));
   const Reply info = co_await info_reply;
@@ -233,6 +238,9 @@ Task<> ShardWatcher::Repair() {
   if (tracker.Trusts(address_) && newest_map_age() < kTick) co_return;
   const std::optional<MapTracker::Write> write = tracker.WriteFor(address_);
   if (!write) co_return;
+  // Redis 7.0 would put the store's own message inside the transaction's reply. That is also why
+  // nobody subscribes while the first map may have to be stored.
+  if (std::exchange(is_subscribed_, false)) primary_.connection->Try("UNSUBSCRIBE", kMapChannel);
   try {
     co_await SwapMap(*primary_.connection, write->expected, write->next);
     write_failure_.clear();

@@ -96,6 +96,7 @@ class ShardWatcher {
   // Time in the current visit, or since the last. Counted in ticks, so that a pause of this process
   // is not held against the shard.
   Milliseconds elapsed_{0};
+  bool is_subscribed_ = false;
   bool visiting_ = false;
   bool due_ = false;
   bool suspected_ = false;

@@ -42,6 +42,7 @@ def test_proxies_that_start_together_agree_on_one_map(lab: Lab) -> None:
             client.pipeline(("INCR", key) for key in keys)
     assert proxies[0]("MGET", *keys) == [b"3"] * 30
     assert read_map(servers[0]) == read_map(servers[1]) == read_map(servers[2])
+    assert not any("JSON" in proxy.log or "unexpected" in proxy.log for proxy in proxies)
 
 
 def test_the_only_shard_with_data_owns_every_slot(lab: Lab) -> None:
