@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "tools/keywayctl/base/deployment.h"
+#include "tools/keywayctl/cli/arguments.h"
+#include "tools/keywayctl/inspect/inspector.h"
+#include "tools/keywayctl/output/output.h"
+
+namespace keyway {
+
+// What every command works with.
+class Session {
+ public:
+  Session(Loop& event_loop, const Arguments& given, const Config& settings, Output& out);
+
+  Task<> Read();
+  // Also keeps other admins out, except in a dry run.
+  Task<> LockAndRead();
+  // Throws if a plan is open.
+  void RequireNoOpenPlan() const;
+
+  // The shard that is, or has as a replica, this server, under any name for it; or null.
+  Task<const ShardState*> FindServer(Address server);
+  // By id or address. Throws UsageError if there is none.
+  Task<const ShardState*> FindShard(std::string text);
+
+  // Whether to go on: not in a dry run. Throws if the admin says no, or cannot be asked.
+  Task<bool> Confirm(bool ask = true);
+  // Whether Confirm has said yes. Until then, there is nothing to clean up.
+  bool changing() const { return changing_; }
+
+  Loop& loop;
+  const Arguments& arguments;
+  const Config& config;
+  Output& output;
+  const std::unique_ptr<Deployment> deployment;
+  DeploymentState state;
+  Inspector inspector;
+  // What to do if the change is interrupted.
+  std::string advice =
+      "`keywayctl resume` finishes an open plan, and `keywayctl abort` gives it up";
+
+ private:
+  bool changing_ = false;
+};
+
+// A login in one is refused: all shards share the config's.
+std::vector<Address> ParseAddresses(const std::vector<std::string>& texts);
+
+}  // namespace keyway

@@ -1,0 +1,196 @@
+// The commands that change something without a plan of moves.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+
+#include "common/base/text.h"
+#include "common/topology/stored_map.h"
+#include "tools/keywayctl/adopt/adopter.h"
+#include "tools/keywayctl/cli/commands.h"
+#include "tools/keywayctl/cli/plan_table.h"
+#include "tools/keywayctl/output/progress_printer.h"
+
+namespace keyway::command {
+namespace {
+
+Pin PinOf(const Arguments& arguments) {
+  if (arguments.subject.empty() != arguments.database.has_value()) {
+    throw UsageError("expected either a key prefix or --db N");
+  }
+  return {.database = arguments.database, .prefix = arguments.subject};
+}
+
+std::string Describe(const Pin& pin) {
+  return pin.database ? fmt::format("database {}", *pin.database)
+                      : fmt::format("prefix '{}'", Printable(pin.prefix));
+}
+
+const Pin* FindPin(const Pins& pins, const Pin& like) {
+  const auto found = std::ranges::find_if(pins.list, [&](const Pin& pin) {
+    return pin.database == like.database && pin.prefix == like.prefix;
+  });
+  return found == pins.list.end() ? nullptr : &*found;
+}
+
+std::string ReadMapText(const std::string& path) {
+  std::ifstream file;
+  if (!path.empty() && path != "-") {
+    file.open(path, std::ios::binary);
+    if (!file) throw UsageError("cannot read " + Printable(path));
+  }
+  std::istream& input = file.is_open() ? file : std::cin;
+  std::string text(StoredMap::kMaxTextBytes + 1, '\0');  // one too many is refused later
+  input.read(text.data(), std::ssize(text));
+  text.resize(input.gcount());
+  return text;
+}
+
+// Shows what is misplaced on each shard, and returns how many keys that is.
+Task<int64_t> PresentAdoption(Session& session) {
+  Table table{"misplaced", {"shard", "keys", "est_keys_to_move", "est_bytes", "keeps_slots"}};
+  int64_t total = 0;
+  for (const ShardState& shard : session.state.shards) {
+    const SlotLoads loads = co_await session.inspector.Sample(shard);
+    const SlotSet own = session.state.slots.SlotsOf(shard.id);
+    const Load load = loads.Sum(~own);
+    total += load.keys;
+    table.rows.push_back({Cell::Server(shard.address), Cell::Count(shard.TotalKeys()),
+                          Cell::Count(load.keys), Cell::Bytes(load.bytes), RangesCell(own)});
+  }
+  session.output.Show(table);
+  session.output.Print("Nothing may write to these servers until this is done.");
+  co_return total;
+}
+
+}  // namespace
+
+Task<> Adopt(Session& session) {
+  co_await session.Read();
+  const DeploymentState& state = session.state;
+  if (state.cluster) throw UsageError("a cluster keeps every key on its owner: nothing to adopt");
+  if (state.epoch != 0) {
+    throw Error(
+        "these shards have a map already, so a misplaced key may be stale, and is never "
+        "merged; `keywayctl check` lists such keys");
+  }
+  const int64_t keys = co_await PresentAdoption(session);
+  Adopter adopter(session.loop, session.config.access, state, session.arguments.move);
+  co_await adopter.Check();
+  session.advice = "run `keywayctl adopt` again to finish";
+  const bool confirmed = co_await session.Confirm();
+  if (!confirmed) co_return;
+
+  ProgressPrinter progress(session.loop, session.output, 0, keys);
+  Table examples{"conflict_examples", {"conflicting_key", "database", "slot", "found_on"}};
+  int64_t conflicts = 0;
+  for (const ShardState& shard : state.shards) {
+    progress.Step("moving the misplaced keys of " + shard.address.ToString());
+    const ShardAudit left = co_await adopter.Drain(shard, progress);
+    conflicts += left.strays;
+    AppendStrays(examples, shard, left);
+  }
+  if (conflicts > 0) {
+    progress.Step("these keys are on their owner too:");
+    session.output.Show(examples);
+    throw Error(
+        fmt::format("left {} whose owner has a key of the same name; delete the stale copy "
+                    "of each, and run `keywayctl adopt` again",
+                    FormatCount(conflicts, "key")));
+  }
+  progress.Step("storing the first map");
+  co_await session.LockAndRead();
+  progress.Conclude();
+}
+
+Task<> Replace(Session& session) {
+  const Address server = Address::Parse(session.arguments.target);
+  co_await session.LockAndRead();
+  const ShardState* shard = co_await session.FindShard(session.arguments.subject);
+  session.output.Print(fmt::format(
+      "Slots {} go from {} to {}. No key is copied: clients will find what that server holds.",
+      RangesCell(session.state.slots.SlotsOf(shard->id)).text, shard->address.ToString(),
+      server.ToString()));
+  const bool confirmed = co_await session.Confirm();
+  if (!confirmed) co_return;
+  co_await session.deployment->Replace(shard->id, server, session.arguments.move);
+  session.output.Conclude(fmt::format("Shard {} is now {}.", shard->id, server.ToString()));
+}
+
+Task<> Failover(Session& session) {
+  co_await session.Read();
+  const ShardState* shard = co_await session.FindShard(session.arguments.subject);
+  session.output.Print(fmt::format("A replica will take over from {}.", shard->address.ToString()));
+  const bool confirmed = co_await session.Confirm();
+  if (!confirmed) co_return;
+  const Address primary = co_await session.deployment->Failover(shard->id);
+  session.output.Set("primary", Cell::Server(primary));
+  session.output.Conclude(fmt::format("The new primary is {}.", primary.ToString()));
+}
+
+Task<> AddPin(Session& session) {
+  Pin pin = PinOf(session.arguments);
+  const Slot hashed = HashSlot(pin.database ? std::to_string(*pin.database) : pin.prefix);
+  pin.slot = static_cast<Slot>(session.arguments.slot.value_or(hashed));
+  co_await session.LockAndRead();
+  session.RequireNoOpenPlan();
+  if (const Pin* present = FindPin(session.state.pins, pin)) {
+    const std::string fact = fmt::format("{} is pinned to slot {}", Describe(pin), present->slot);
+    if (session.arguments.slot && present->slot != pin.slot) throw Error(fact + "; unpin it first");
+    session.output.Set("slot", Cell::Count(present->slot));
+    session.output.Conclude("Nothing to do: " + fact + '.');
+    co_return;
+  }
+  session.output.Set("slot", Cell::Count(pin.slot));
+  session.output.Print(fmt::format("Pinning {} to slot {}.", Describe(pin), pin.slot));
+  const bool confirmed = co_await session.Confirm(false);
+  if (!confirmed) co_return;
+  co_await session.deployment->AddPin(pin, session.arguments.move);
+  session.output.Conclude("Pinned.");
+}
+
+Task<> RemovePin(Session& session) {
+  const Pin wanted = PinOf(session.arguments);
+  co_await session.LockAndRead();
+  session.RequireNoOpenPlan();
+  const Pin* pin = FindPin(session.state.pins, wanted);
+  if (pin == nullptr) throw Error(Describe(wanted) + " is not pinned");
+  session.output.Print(fmt::format("Unpinning {} from slot {}.", Describe(*pin), pin->slot));
+  const bool confirmed = co_await session.Confirm(false);
+  if (!confirmed) co_return;
+  co_await session.deployment->RemovePin(*pin, session.arguments.move);
+  session.output.Conclude("Unpinned.");
+}
+
+Task<> ExportMap(Session& session) {
+  co_await session.Read();
+  std::string text = co_await session.deployment->ExportMap();
+  if (!text.ends_with('\n')) text += '\n';
+  const std::string& path = session.arguments.subject;
+  if (path.empty() || path == "-") co_return session.output.Dump(text);
+  std::ofstream file(path, std::ios::binary);
+  file << text << std::flush;
+  if (!file) throw Error("cannot write " + Printable(path));
+  session.output.Conclude(
+      fmt::format("Wrote epoch {} to {}.", session.state.epoch, Printable(path)));
+}
+
+Task<> ImportMap(Session& session) {
+  const std::string text = ReadMapText(session.arguments.subject);
+  const StoredMap map = StoredMap::Parse(text);
+  Table table{"shards", {"address", "ranges"}};
+  for (const Member& member : map.shards) {
+    table.rows.push_back({Cell::Server(member.address), RangesCell(map.slots.SlotsOf(member.id))});
+  }
+  session.output.Print(fmt::format("To restore: deployment {}, as of epoch {}\n",
+                                   Printable(map.deployment), map.epoch));
+  session.output.Show(table);
+  const bool confirmed = co_await session.Confirm();
+  if (!confirmed) co_return;
+  co_await session.deployment->ImportMap(text, session.arguments.move);
+  session.output.Conclude("The map is restored.");
+}
+
+}  // namespace keyway::command

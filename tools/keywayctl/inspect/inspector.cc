@@ -1,0 +1,142 @@
+#include "tools/keywayctl/inspect/inspector.h"
+
+#include <cmath>
+#include <map>
+
+#include "common/base/text.h"
+#include "common/topology/link_name.h"
+#include "common/topology/topology.h"
+#include "tools/keywayctl/copy/key_scanner.h"
+
+namespace keyway {
+namespace {
+
+constexpr int64_t kSampleKeys = 4000;
+constexpr size_t kMostExamples = 10;
+
+// From the selected database, which holds `count` keys.
+Task<std::vector<std::string>> SampleKeys(Connection& server, int64_t count) {
+  std::vector<std::string> keys;
+  if (count <= kSampleKeys) {
+    const Reply page = co_await server.Call("SCAN", 0, "COUNT", 2 * kSampleKeys);
+    for (const Reply& key : page[1].items) keys.push_back(key.text);
+    co_return keys;
+  }
+  // A cluster node may scan slot by slot, so a page of SCAN is no fair sample.
+  std::vector<Future<Reply>> draws;
+  while (std::ssize(draws) < kSampleKeys) draws.push_back(server.Call("RANDOMKEY"));
+  for (Future<Reply>& draw : draws) {
+    Reply key = co_await draw;
+    if (!key.is_nil()) keys.push_back(std::move(key.text));
+  }
+  co_return keys;
+}
+
+}  // namespace
+
+void ShardAudit::AddStray(StrayKey stray) {
+  ++strays;
+  if (examples.size() < kMostExamples) examples.push_back(std::move(stray));
+}
+
+Load SlotLoads::Sum(const SlotSet& slots) const {
+  double key_sum = 0;
+  double byte_sum = 0;
+  for (Slot slot = 0; slot < kSlotCount; ++slot) {
+    if (!slots[slot]) continue;
+    key_sum += keys[slot];
+    byte_sum += bytes[slot];
+  }
+  return {std::llround(key_sum), std::llround(byte_sum)};
+}
+
+Task<std::unique_ptr<Connection>> Inspector::Connect(const ShardState& shard) {
+  if (!shard.failure.empty()) throw Error(shard.failure);
+  return Connection::Open(loop_, shard.primary, access_, "keywayctl-inspector");
+}
+
+Task<Reply> Inspector::ListClients(const ShardState& shard) {
+  const std::unique_ptr<Connection> server = co_await Connect(shard);
+  co_return co_await server->Call("CLIENT", "LIST");
+}
+
+Task<std::vector<ProxyState>> Inspector::Proxies() {
+  std::vector<Task<Reply>> lists;
+  for (const ShardState& shard : state_.shards) {
+    if (shard.failure.empty()) lists.push_back(ListClients(shard));
+  }
+  std::vector<ProxyState> proxies;
+  for (Task<Reply>& pending : lists) {
+    const Reply list = co_await pending;
+    for (const std::string_view client : Split(list.text, '\n')) {
+      const std::optional<LinkName> link = LinkName::Parse(PairField(client, "name"));
+      if (!link) continue;
+      auto proxy = std::ranges::lower_bound(proxies, link->proxy, {}, &ProxyState::name);
+      if (proxy == proxies.end() || proxy->name != link->proxy) {
+        proxy = proxies.insert(proxy, {link->proxy});
+      }
+      proxy->epoch = std::max(proxy->epoch, link->epoch);
+      ++proxy->links;
+    }
+  }
+  co_return proxies;
+}
+
+Task<> Inspector::Weigh(Connection& server, int database, const std::vector<std::string>& keys,
+                        double factor, SlotLoads& loads) {
+  std::vector<Future<Reply>> sizes;
+  sizes.reserve(keys.size());
+  for (const std::string& key : keys) sizes.push_back(server.Try("MEMORY", "USAGE", key));
+  for (size_t i = 0; i < keys.size(); ++i) {
+    Future<Reply>& pending = sizes[i];
+    const Reply size = co_await pending;
+    if (size.text.starts_with("NOPERM")) throw ServerError(server.address(), size.text);
+    if (keys[i].starts_with(kReservedPrefix)) continue;
+    const Slot slot = state_.pins.SlotOf(keys[i], database);
+    loads.keys[slot] += factor;
+    loads.bytes[slot] += factor * static_cast<double>(size.integer);
+  }
+}
+
+Task<SlotLoads> Inspector::Sample(const ShardState& shard) {
+  const std::unique_ptr<Connection> server = co_await Connect(shard);
+  SlotLoads loads;
+  for (const auto& [database, count] : shard.keys) {
+    co_await server->Call("SELECT", database);
+    const std::vector<std::string> keys = co_await SampleKeys(*server, count);
+    const double factor = std::max(1.0, static_cast<double>(count) / kSampleKeys);
+    co_await Weigh(*server, database, keys, factor, loads);
+  }
+  co_return loads;
+}
+
+Task<SlotLoads> Inspector::Measure(const ShardState& shard) {
+  const std::unique_ptr<Connection> scanning = co_await Connect(shard);
+  const std::unique_ptr<Connection> weighing = co_await Connect(shard);
+  SlotLoads loads;
+  for (KeyScanner scanner(*scanning);;) {
+    const std::optional<KeyBatch> batch = co_await scanner.Next();
+    if (!batch) co_return loads;
+    co_await weighing->Call("SELECT", batch->database);
+    co_await Weigh(*weighing, batch->database, batch->keys, 1, loads);
+  }
+}
+
+Task<ShardAudit> Inspector::Audit(const ShardState& shard) {
+  const std::unique_ptr<Connection> server = co_await Connect(shard);
+  SlotSet allowed = state_.slots.SlotsOf(shard.id);
+  if (state_.open_plan) allowed |= state_.open_plan->in_transit;
+  ShardAudit audit;
+  for (KeyScanner scanner(*server);;) {
+    const std::optional<KeyBatch> batch = co_await scanner.Next();
+    if (!batch) co_return audit;
+    for (const std::string& key : batch->keys) {
+      if (key.starts_with(kReservedPrefix)) continue;
+      ++audit.keys;
+      const Slot slot = state_.pins.SlotOf(key, batch->database);
+      if (!allowed[slot]) audit.AddStray({key, batch->database, slot});
+    }
+  }
+}
+
+}  // namespace keyway
