@@ -180,7 +180,8 @@ Task<> ShardWatcher::Connect() {
 Task<> ShardWatcher::Poll(MapTracker::Ticket ticket) {
   MapTracker& tracker = context_.tracker;
   Connection& server = *primary_.connection;
-  if (!is_subscribed_ && tracker.newest()) {
+  const bool knew_a_map = tracker.newest() != nullptr;
+  if (!is_subscribed_ && knew_a_map) {
     const Reply reply = co_await server.Try("SUBSCRIBE", kMapChannel);
     is_subscribed_ = !reply.is_error();  // Redis 8 refuses while it is full
   }
@@ -198,6 +199,7 @@ Task<> ShardWatcher::Poll(MapTracker::Ticket ticket) {
     if (restored) map = co_await ReadMap(server, map);
   }
   Report(ticket, map);
+  due_ |= !knew_a_map && tracker.newest();  // to subscribe
   if (!shard_.healthy && last_visit_ > 0) spdlog::info("shard {} is up", shard_.name);
   shard_.healthy = true;
   shard_.replicas = OnlineReplicas(info.text, shard_.primary);
