@@ -46,7 +46,10 @@ class _Shards:
     source: Server
     target: Server
     backend: list[str]
-    proxy: Proxy
+
+    @functools.cached_property
+    def proxy(self) -> Proxy:
+        return self.lab.proxy(*self.backend)
 
     def start_move(self, mover: str) -> Process:
         if mover == KEYWAY:
@@ -68,10 +71,9 @@ def _shards(cluster: bool = False) -> Iterator[_Shards]:
         backend = ["--cluster", str(source)] if cluster else ["--shards", f"{source},{target}"]
         if cluster:
             Cluster([source], []).meet(target)
-        proxy = lab.proxy(*backend)
-        if not cluster:
+        else:
             lab.ctl(*backend, "move", "0-16383", "--to", source, "--yes")
-        yield _Shards(lab, source, target, backend, proxy)
+        yield _Shards(lab, source, target, backend)
 
 
 @contextlib.contextmanager
@@ -120,6 +122,8 @@ def _speed(mover: str, cluster: bool, keys: int, value_bytes: int) -> Figures:
     with _shards(cluster) as shards:
         servers = shards.source, shards.target
         _populate(shards.source, keys, value_bytes)
+        if not cluster:
+            shards.proxy.wait_ready()  # so that there is one to fence
         cpu = cpu_microseconds(*servers) / 10**6 + _children_cpu_seconds()
         started, peak = time.monotonic(), 0
         process = shards.start_move(mover)
