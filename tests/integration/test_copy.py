@@ -92,6 +92,19 @@ def test_changes_during_the_copy_reach_the_target(lab: Lab) -> None:
     pause.release()
     move.finish()
     assert contents(pair.target) == expected
+    assert not contents(pair.source)
+
+
+def test_a_first_expiry_during_the_copy_reaches_the_target(lab: Lab) -> None:
+    pair = Pair.start(lab, relayed=True)
+    pair.source.ok("SET", TAG, 1)
+    pause = pair.pause_at_first_key()
+    move = pair.start_move()
+    pause.wait()
+    pair.proxy.ok("PEXPIREAT", TAG, 2**50)
+    pause.release()
+    move.finish()
+    assert pair.target("PEXPIRETIME", TAG) == 2**50
 
 
 def test_changes_that_the_source_does_not_report_reach_the_target(lab: Lab) -> None:
@@ -113,6 +126,19 @@ def test_changes_that_the_source_does_not_report_reach_the_target(lab: Lab) -> N
     pause.release()
     move.finish()
     assert contents(pair.target) == expected
+    assert not contents(pair.source)
+
+
+def test_a_key_written_to_the_source_after_the_flip_is_not_left_there(lab: Lab) -> None:
+    pair = Pair.start(lab, relayed=True, save="3600 1")
+    pair.source.ok("SET", TAG, 1)
+    pause = pair.relay.pause_at("bgsave")
+    move = pair.start_move()
+    pause.wait()
+    pair.source.ok("SET", f"{TAG}late", 1)
+    pause.release()
+    move.finish()
+    assert not pair.source.keys()
 
 
 def test_keys_follow_their_pins(lab: Lab) -> None:

@@ -28,6 +28,7 @@ void Backlog::Note(std::string_view name, Names PerSlot::*names) {
 }
 
 void Backlog::NoteIn(Slot slot, std::string_view name, Names PerSlot::*names) {
+  if (forgotten_[slot]) missed_a_write_ = true;
   if (!moving_[slot] || lost_[slot]) return;
   if (!(slots_[slot].*names).emplace(name).second) return;
   written_bytes_ += name.size() + kNameOverheadBytes;
@@ -108,8 +109,11 @@ SlotSet Backlog::TakeLost(const SlotSet& slots) {
 
 void Backlog::Forget(const SlotSet& slots) {
   for (Slot slot = 0; slot < kSlotCount; ++slot) {
-    if (slots[slot]) Clear(slot);
+    if (!slots[slot]) continue;
+    if (lost_[slot] || !slots_[slot].written.empty()) missed_a_write_ = true;
+    Clear(slot);
   }
+  forgotten_ |= slots;
   moving_ &= ~slots;
   lost_ &= ~slots;
 }

@@ -36,7 +36,7 @@ struct WrittenKey {
 class Backlog {
  public:
   static constexpr size_t kMaxWrittenBytes = 48 << 20;
-  static constexpr size_t kMaxStreamBytes = 96 << 20;
+  static constexpr size_t kMaxStreamBytes = 64 << 20;
 
   Backlog(const SlotSet& slots, Pins pins);
 
@@ -59,6 +59,9 @@ class Backlog {
   void set_cost_per_key(Microseconds cost) { cost_per_key_ = cost; }
 
   const SlotSet& moving() const { return moving_; }
+  const SlotSet& forgotten() const { return forgotten_; }
+  // Whether a key was written too late to be taken before its slot was forgotten.
+  bool missed_a_write() const { return missed_a_write_; }
   const SlotSet& lost() const { return lost_; }
   size_t written_bytes() const { return written_bytes_; }
 
@@ -79,6 +82,8 @@ class Backlog {
 
   SlotSet moving_;
   SlotSet lost_;
+  SlotSet forgotten_;
+  bool missed_a_write_ = false;
   Pins pins_;
   std::vector<PerSlot> slots_;
   size_t written_bytes_ = 0;

@@ -8,6 +8,7 @@
 #include "common/base/text.h"
 #include "tools/keywayctl/copy/ends.h"
 #include "tools/keywayctl/copy/key_scanner.h"
+#include "tools/keywayctl/copy/payload.h"
 
 namespace keyway {
 namespace {
@@ -16,32 +17,6 @@ constexpr size_t kSampleKeys = 10'000;
 // A client that has been quiet for longer is taken to have stopped writing.
 constexpr int64_t kLatelySeconds = 60;
 constexpr std::string_view kOwnNamePrefix = "keyway";
-
-// A payload ends in its format's version, in two bytes, and a checksum.
-constexpr size_t kVersionBytes = 2;
-constexpr size_t kChecksumBytes = 8;
-
-// CRC-64/Jones, as Redis computes it: reflected, from zero.
-uint64_t Crc64(std::string_view bytes) {
-  constexpr uint64_t kPolynomial = 0x95ac9329ac4bc9b5;
-  uint64_t crc = 0;
-  for (const char byte : bytes) {
-    crc ^= static_cast<uint8_t>(byte);
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) != 0 ? kPolynomial : 0);
-  }
-  return crc;
-}
-
-// What DUMP of an empty string would give on the server that made `other`.
-std::string EmptyPayloadLike(std::string_view other) {
-  if (other.size() < kVersionBytes + kChecksumBytes)
-    throw Error("the source's payload is cut short");
-  std::string payload(2, '\0');  // the type, and the length
-  payload += other.substr(other.size() - kVersionBytes - kChecksumBytes, kVersionBytes);
-  const uint64_t crc = Crc64(payload);
-  for (size_t i = 0; i < kChecksumBytes; ++i) payload += static_cast<char>(crc >> (8 * i));
-  return payload;
-}
 
 std::string Describe(const Connection& server) {
   return fmt::format("{} ({} {})", server.address().ToString(), server.hello().Field("server").text,
@@ -52,7 +27,8 @@ std::string Describe(const Connection& server) {
 // is checked like any write, and stores nothing.
 Task<> CheckPayloads(Connection& source, Connection& target) {
   const Reply functions = co_await source.Call("FUNCTION", "DUMP");
-  const std::string payload = EmptyPayloadLike(functions.text);
+  std::string payload;
+  AppendStringPayload(payload, "", PayloadVersion(functions.text));
   const Reply restored = co_await target.Try("RESTORE", kPartialKeyPrefix, 1, payload, "ABSTTL");
   if (!restored.is_error()) co_return;
   if (restored.text.find("payload version") != std::string::npos) {

@@ -86,11 +86,12 @@ class RedisCopier final : public Copier {
   Task<> RunSettle(SlotSet slots);
   Task<SlotSet> RunFinish(SlotSet slots);
   Task<> RunWipe(SlotSet slots);
+  Task<bool> KnowsEveryKey(SlotSet slots);
   Task<> RescanLost(SlotSet slots, Traffic traffic);
   Task<> RequireReplicas();
   Task<> RequireTargetPrimary();
   Task<uint64_t> Sweep(Connection& server, KeyFilter doomed);
-  Task<> Delete(Connection& server, const KeyBatch& batch, Overlap& deleting);
+  Task<> Delete(Connection& server, const Batch& unlink, Overlap& deleting);
 
   Loop& loop_;
   Pins pins_;
@@ -191,20 +192,20 @@ Task<> RedisCopier::RunWipe(SlotSet slots) {
 }
 
 Task<> RedisCopier::CleanUp(SlotSet slots) {
-  if ((backlog_.moving() & ~slots).none()) watch_.Stop();
   co_await RequireReplicas();
   co_await WaitForDisk(loop_, ends_, options_.stop, progress_);
+  const bool known = co_await KnowsEveryKey(slots);
+  if ((backlog_.moving() & ~slots).none()) watch_.Stop();
   co_await RequireTargetPrimary();
-
-  // Deleting the keys that are known by name usually leaves one scan to do instead of two.
-  const KeyFilter doomed = InSlots(slots, pins_);
-  std::vector<KeyBatch> found = passes_.TakeFound();
-  Overlap deleting;
-  for (KeyBatch& batch : found) {
-    std::erase_if(batch.keys, [&](const std::string& key) { return !doomed(key, batch.database); });
-    co_await Delete(*source_, batch, deleting);
+  if (known) {
+    Overlap deleting;
+    for (const Batch& unlink : passes_.census().unlinks()) {
+      co_await Delete(*source_, unlink, deleting);
+    }
+    co_await deleting.Flush();
+    co_return;
   }
-  co_await deleting.Flush();
+  const KeyFilter doomed = InSlots(slots, pins_);
   for (int sweep = 0; sweep < kMaxSweeps; ++sweep) {
     const uint64_t deleted = co_await Sweep(*source_, doomed);
     if (deleted == 0) co_return;
@@ -212,6 +213,18 @@ Task<> RedisCopier::CleanUp(SlotSet slots) {
   throw Error(source_->address().ToString() +
               " keeps getting keys of slots that it no longer owns; stop the clients that write to "
               "it around the proxy");
+}
+
+// The scan and the tracked writes together name every key that the source has in these slots, as
+// surely as another scan would.
+Task<bool> RedisCopier::KnowsEveryKey(SlotSet slots) {
+  if (backlog_.moving().any() || backlog_.forgotten() != slots) co_return false;
+  try {
+    co_await watch_.Drain();
+  } catch (const Error&) {
+    co_return false;
+  }
+  co_return passes_.census().complete() && !backlog_.missed_a_write();
 }
 
 Task<> RedisCopier::RescanLost(SlotSet slots, Traffic traffic) {
@@ -244,19 +257,20 @@ Task<uint64_t> RedisCopier::Sweep(Connection& server, KeyFilter doomed) {
     const std::optional<KeyBatch> batch = co_await scanner.Next();
     if (!batch) break;
     deleted += batch->keys.size();
-    co_await Delete(server, *batch, deleting);
+    const Batch unlink = UnlinkRequest(*batch);
+    co_await Delete(server, unlink, deleting);
   }
   co_await deleting.Flush();
   co_return deleted;
 }
 
 // Starts to delete a batch, and waits for the one before it.
-Task<> RedisCopier::Delete(Connection& server, const KeyBatch& batch, Overlap& deleting) {
+Task<> RedisCopier::Delete(Connection& server, const Batch& unlink, Overlap& deleting) {
   options_.stop.ThrowIfRequested();
   if (!target_->is_open()) {
     throw ConnectionLost("lost the connection to " + target_->address().ToString());
   }
-  if (!batch.keys.empty()) co_await deleting.Add(Unlink(server, batch));
+  if (!unlink.empty()) co_await deleting.Add(unlink.Call(server));
 }
 
 }  // namespace

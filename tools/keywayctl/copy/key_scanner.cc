@@ -63,12 +63,12 @@ void KeyScanner::Request(std::string_view cursor) {
   page_ = request.Call(server_);
 }
 
-Task<Replies> Unlink(Connection& server, const KeyBatch& batch) {
+Batch UnlinkRequest(const KeyBatch& batch) {
   std::string names;
   const size_t count = resp::AppendArguments(names, batch.keys);
   Batch request(batch.database);
   if (count > 0) request.AddEndingIn({names, count}, "UNLINK");
-  return request.Call(server);
+  return request;
 }
 
 }  // namespace keyway

@@ -57,6 +57,6 @@ class KeyScanner {
 };
 
 // Deletes keys without making the server wait for big ones to be freed.
-Task<Replies> Unlink(Connection& server, const KeyBatch& batch);
+Batch UnlinkRequest(const KeyBatch& batch);
 
 }  // namespace keyway

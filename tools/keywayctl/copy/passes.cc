@@ -15,7 +15,6 @@ constexpr size_t kBatchesInFlight = 4;
 constexpr size_t kKeysPerBatch = 256;
 // A big key that was overtaken by writes this often waits for a hold of writes.
 constexpr int kMaxLiveAttempts = 3;
-constexpr size_t kMaxFoundBytes = 32 << 20;
 
 // Rough costs on ordinary hardware. They only size holds.
 constexpr Microseconds kKeyCost{12};
@@ -63,14 +62,15 @@ Passes::Passes(Loop& loop, Ends& ends, Backlog& backlog, Watch& watch, const Pin
 Task<> Passes::Scan(SlotSet slots, Traffic traffic, bool is_first) {
   const bool live = traffic == Traffic::kLive;
   const Pace pace{live ? &throttle_ : nullptr, is_first ? &progress_ : nullptr};
-  const std::vector<uint64_t> no_digests;
+  const Reply keyspace = co_await ends_.source.Call("INFO", "keyspace");
   KeyScanner scanner(ends_.source, InSlots(slots, pins_));
   Window window;
   while (true) {
     std::optional<KeyBatch> batch = co_await scanner.Next();
     if (!batch) break;
-    if (is_first) Remember(*batch);
-    co_await Start(window, std::move(*batch), no_digests, pace);
+    const std::string_view counts = InfoField(keyspace.text, fmt::format("db{}", batch->database));
+    const Hints hints{.none_expire = PairField(counts, "expires", ',') == "0"};
+    co_await Start(window, std::move(*batch), hints, pace);
     if (live && backlog_.written_bytes() > Backlog::kMaxWrittenBytes / 2) {
       co_await window.Shrink(0);
       co_await Recopy(slots, traffic, Microseconds::max());
@@ -116,18 +116,18 @@ Task<> Passes::Window::Shrink(size_t size) {
   }
 }
 
-Task<> Passes::Start(Window& window, KeyBatch batch, std::vector<uint64_t> digests, Pace pace) {
+Task<> Passes::Start(Window& window, KeyBatch batch, Hints hints, Pace pace) {
   Checkpoint();
   if (batch.keys.empty()) co_return;
-  window.tasks.push_back(CopyBatch(window, std::move(batch), std::move(digests), std::move(pace)));
+  if (hints.digests.empty()) census_.Add(batch);  // streams with a digest are in it already
+  window.tasks.push_back(CopyBatch(window, std::move(batch), std::move(hints), std::move(pace)));
   co_await window.Shrink(kBatchesInFlight);
 }
 
-Task<> Passes::CopyBatch(Window& window, KeyBatch batch, std::vector<uint64_t> digests, Pace pace) {
+Task<> Passes::CopyBatch(Window& window, KeyBatch batch, Hints hints, Pace pace) {
   const int database = batch.database;
   const auto keys = std::ssize(batch.keys);
-  SmallKeysResult result =
-      co_await CopySmallKeys(ends_, std::move(batch), std::move(digests), pace);
+  SmallKeysResult result = co_await CopySmallKeys(ends_, std::move(batch), std::move(hints), pace);
   if (pace.progress != nullptr) progress_.Copied(keys, 0);
   window.bytes += result.bytes;
   window.big.insert(window.big.end(), result.big.begin(), result.big.end());
@@ -142,7 +142,7 @@ Task<> Passes::StartWritten(Window& window, const std::vector<WrittenKey>& writt
   const std::map<int, uint64_t> in_use = co_await CountKeys(ends_.source);
   std::set<int> databases = ends_.databases;
   for (const auto& [database, count] : in_use) databases.insert(database);
-  const std::vector<uint64_t> no_digests;
+  const Hints no_hints;
   const Pace unpaced;
   for (const int database : databases) {
     for (auto key = written.begin(); key != written.end();) {
@@ -150,7 +150,7 @@ Task<> Passes::StartWritten(Window& window, const std::vector<WrittenKey>& writt
       for (; key != written.end() && batch.keys.size() < kKeysPerBatch; ++key) {
         if (pins_.SlotOf(key->name, database) == key->slot) batch.keys.push_back(key->name);
       }
-      co_await Start(window, std::move(batch), no_digests, unpaced);
+      co_await Start(window, std::move(batch), no_hints, unpaced);
     }
   }
 }
@@ -161,7 +161,7 @@ Task<> Passes::StartStreams(Window& window, std::vector<CopiedStream>& streams,
   const Pace unpaced;
   for (auto stream = streams.begin(); stream != streams.end();) {
     KeyBatch batch{.database = stream->database};
-    std::vector<uint64_t> digests;
+    Hints hints;
     for (; stream != streams.end() && stream->database == batch.database &&
            batch.keys.size() < kKeysPerBatch;
          ++stream) {
@@ -170,10 +170,10 @@ Task<> Passes::StartStreams(Window& window, std::vector<CopiedStream>& streams,
         co_await window.Shrink(kBatchesInFlight);
       } else {
         batch.keys.push_back(stream->name);
-        digests.push_back(stream->digest);
+        hints.digests.push_back(stream->digest);
       }
     }
-    co_await Start(window, std::move(batch), std::move(digests), unpaced);
+    co_await Start(window, std::move(batch), std::move(hints), unpaced);
   }
 }
 
@@ -251,12 +251,6 @@ void Passes::Record(const BigKey& key, const BigKeyResult& result) {
 void Passes::Leave(const BigKey& key) {
   backlog_.Written(key.name);
   unfinished_.set(pins_.SlotOf(key.name, key.database));
-}
-
-void Passes::Remember(const KeyBatch& batch) {
-  if (found_bytes_ > kMaxFoundBytes || batch.keys.empty()) return;
-  for (const std::string& key : batch.keys) found_bytes_ += sizeof(std::string) + key.size();
-  found_.push_back(batch);
 }
 
 void Passes::Checkpoint() const {

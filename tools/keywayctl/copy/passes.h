@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tools/keywayctl/copy/backlog.h"
+#include "tools/keywayctl/copy/census.h"
 #include "tools/keywayctl/copy/small_keys.h"
 #include "tools/keywayctl/copy/watch.h"
 
@@ -35,8 +36,7 @@ class Passes {
 
   // The slots in which the last Recopy had to leave something.
   const SlotSet& unfinished() const { return unfinished_; }
-  // The first of the names that the first scan found.
-  std::vector<KeyBatch> TakeFound() { return std::exchange(found_, {}); }
+  const Census& census() const { return census_; }
 
  private:
   using KeyId = std::pair<int, std::string>;
@@ -50,15 +50,14 @@ class Passes {
     uint64_t bytes = 0;
   };
 
-  Task<> Start(Window& window, KeyBatch batch, std::vector<uint64_t> digests, Pace pace);
-  Task<> CopyBatch(Window& window, KeyBatch batch, std::vector<uint64_t> digests, Pace pace);
+  Task<> Start(Window& window, KeyBatch batch, Hints hints, Pace pace);
+  Task<> CopyBatch(Window& window, KeyBatch batch, Hints hints, Pace pace);
   Task<> StartWritten(Window& window, const std::vector<WrittenKey>& written);
   Task<> StartStreams(Window& window, std::vector<CopiedStream>& streams, Microseconds brief);
   Task<> CopyGroups(Window& window, CopiedStream stream, Microseconds brief);
   Task<> CopyBig(BigKey key, Traffic traffic);
   void Record(const BigKey& key, const BigKeyResult& result);
   void Leave(const BigKey& key);
-  void Remember(const KeyBatch& batch);
   void Checkpoint() const;
 
   Ends& ends_;
@@ -71,8 +70,7 @@ class Passes {
   SlotSet unfinished_;
   std::map<KeyId, int> live_attempts_;  // at big keys
   std::set<KeyId> expiring_fields_;     // big keys that change with nobody writing
-  std::vector<KeyBatch> found_;
-  size_t found_bytes_ = 0;
+  Census census_;
 };
 
 }  // namespace keyway

@@ -6,6 +6,7 @@
 
 #include "common/base/text.h"
 #include "common/resp/reply_framer.h"
+#include "tools/keywayctl/copy/payload.h"
 
 namespace keyway {
 namespace {
@@ -18,25 +19,16 @@ constexpr uint64_t kMaxPayloadBytes = 4 * kRoundBytes;
 struct Key {
   std::string_view name;
   uint64_t known_digest = 0;
-  uint64_t memory = 0;  // 0 if there is no such key
+  uint64_t memory = 0;
   int64_t age = kUnknownAge;
-  std::string_view payload;  // likewise empty
+  bool exists = false;
+  std::string_view payload;  // empty if there is no such key
   int64_t expiry = kNoExpiry;
   bool is_stream = false;
   bool needs_rebuilding = false;
 };
 
-// Whether a payload's first byte, its RDB type, shows it to be no stream and to have no fields
-// that expire. From 21 on, Redis and Valkey number their types differently.
-bool IsPlain(std::string_view payload) {
-  constexpr uint8_t kFirstStream = 15;
-  constexpr uint8_t kSecondStream = 19;
-  constexpr uint8_t kLastShared = 20;
-  const auto type = static_cast<uint8_t>(payload[0]);
-  return type <= kLastShared && type != kFirstStream && type != kSecondStream;
-}
-
-// Returns the small keys. Their age is read here because DUMP resets it.
+// Returns the small keys. Their age is read here because reading a value resets it.
 Task<std::vector<Key>> Measure(Ends& ends, const KeyBatch& batch, std::span<const uint64_t> digests,
                                std::vector<BigKey>& big) {
   Batch request(batch.database);
@@ -55,27 +47,60 @@ Task<std::vector<Key>> Measure(Ends& ends, const KeyBatch& batch, std::span<cons
     if (memory > kRoundBytes) {
       big.push_back({batch.database, batch.keys[i], age});
     } else {
-      small.push_back({batch.keys[i], digests.empty() ? 0 : digests[i], memory, age});
+      small.push_back({batch.keys[i], digests.empty() ? 0 : digests[i], memory, age, memory > 0});
     }
   }
   co_return small;
 }
 
-// The keys' payloads point into `storage`.
-Task<> Dump(Ends& ends, int database, std::span<Key> keys, Replies& storage) {
+// One MGET costs the source much less than a DUMP of each string. The keys' payloads point into
+// `storage`.
+Task<> ReadStrings(Ends& ends, int database, std::span<Key> keys, bool none_expire,
+                   std::string& storage) {
+  std::vector<Key*> asked;
+  std::string names;
+  for (Key& key : keys) {
+    if (!key.exists || key.known_digest != 0) continue;
+    resp::AppendBulk(names, key.name);
+    asked.push_back(&key);
+  }
+  Batch request(database);
+  if (!asked.empty()) request.AddEndingIn({names, asked.size()}, "MGET");
+  for (const Key& key : keys) {
+    if (key.exists && !none_expire) request.Add("PEXPIRETIME", key.name);
+  }
+  if (request.empty()) co_return;
+  Replies replies = co_await request.Call(ends.source);
+
+  std::string_view values = asked.empty() ? "" : ElementsIn(replies.Next()).bytes;
+  std::vector<size_t> offsets{0};
+  while (!values.empty()) {
+    const std::string_view value = TakeReply(values);
+    if (!IsNil(value)) AppendStringPayload(storage, BulkIn(value));
+    offsets.push_back(storage.size());
+  }
+  for (size_t i = 0; i < asked.size(); ++i) {
+    asked[i]->payload =
+        std::string_view(storage).substr(offsets[i], offsets.at(i + 1) - offsets[i]);
+  }
+  for (Key& key : keys) {
+    if (key.exists && !none_expire) key.expiry = IntegerIn(replies.Next(), kNoKey);
+    if (key.expiry != kNoKey) continue;
+    key.exists = false;
+    key.payload = {};
+  }
+}
+
+// Likewise, for the keys that are no strings.
+Task<> DumpOthers(Ends& ends, int database, std::span<Key> keys, Replies& storage) {
   Batch request(database);
   for (const Key& key : keys) {
-    if (key.memory == 0) continue;
-    request.Add("DUMP", key.name);
-    request.Add("PEXPIRETIME", key.name);
+    if (key.exists && key.payload.empty()) request.Add("DUMP", key.name);
   }
   if (request.empty()) co_return;
   storage = co_await request.Call(ends.source);
   for (Key& key : keys) {
-    if (key.memory == 0) continue;
-    key.payload = BulkIn(storage.Next());
-    key.expiry = IntegerIn(storage.Next(), kNoKey);
-    if (key.expiry == kNoKey) key.payload = {};
+    if (key.exists && key.payload.empty()) key.payload = BulkIn(storage.Next());
   }
 }
 
@@ -83,7 +108,7 @@ Task<> Classify(Ends& ends, int database, std::span<Key> keys) {
   Batch request(database);
   std::vector<Key*> asked;
   for (Key& key : keys) {
-    if (key.payload.empty() || IsPlain(key.payload)) continue;
+    if (key.payload.empty() || IsPlainPayload(key.payload)) continue;
     request.Add("TYPE", key.name);
     asked.push_back(&key);
   }
@@ -120,9 +145,12 @@ Task<uint64_t> Restore(Ends& ends, int database, std::vector<const Key*> keys) {
   co_return request.bytes();
 }
 
-Task<uint64_t> CopyRound(Ends& ends, int database, std::span<Key> keys, SmallKeysResult& result) {
-  Replies storage("");
-  co_await Dump(ends, database, keys, storage);
+Task<uint64_t> CopyRound(Ends& ends, int database, std::span<Key> keys, bool none_expire,
+                         SmallKeysResult& result) {
+  std::string strings;
+  Replies dumps("");
+  co_await ReadStrings(ends, database, keys, none_expire, strings);
+  co_await DumpOthers(ends, database, keys, dumps);
   co_await Classify(ends, database, keys);
   std::vector<const Key*> changed;
   for (const Key& key : keys) {
@@ -150,18 +178,18 @@ Task<uint64_t> CopyRound(Ends& ends, int database, std::span<Key> keys, SmallKey
 
 }  // namespace
 
-Task<SmallKeysResult> CopySmallKeys(Ends& ends, KeyBatch batch, std::vector<uint64_t> digests,
-                                    Pace pace) {
+Task<SmallKeysResult> CopySmallKeys(Ends& ends, KeyBatch batch, Hints hints, Pace pace) {
   SmallKeysResult result;
   if (batch.keys.empty()) co_return result;
   co_await ends.RequireDatabase(batch.database);
-  std::vector<Key> keys = co_await Measure(ends, batch, digests, result.big);
+  std::vector<Key> keys = co_await Measure(ends, batch, hints.digests, result.big);
   for (std::span<Key> left = keys; !left.empty();) {
     size_t count = 0;
     for (uint64_t memory = 0; count < left.size() && memory < pace.Limit(kRoundBytes); ++count) {
       memory += left[count].memory;
     }
-    const uint64_t bytes = co_await CopyRound(ends, batch.database, left.first(count), result);
+    const uint64_t bytes =
+        co_await CopyRound(ends, batch.database, left.first(count), hints.none_expire, result);
     result.bytes += bytes;
     left = left.subspan(count);
     co_await pace.Spend(bytes);

@@ -9,8 +9,8 @@ Task<uint64_t> TransferKeys(Loop& /*loop*/, Connection& source, Connection& targ
   Ends ends{source, target};
   co_await ends.Survey();
   const Pace unpaced;
-  const std::vector<uint64_t> no_digests;
-  const SmallKeysResult small = co_await CopySmallKeys(ends, std::move(batch), no_digests, unpaced);
+  const Hints no_hints;
+  const SmallKeysResult small = co_await CopySmallKeys(ends, std::move(batch), no_hints, unpaced);
   uint64_t bytes = small.bytes;
   for (const BigKey& key : small.big) {
     const BigKeyResult big = co_await CopyBigKey(ends, key, unpaced);
