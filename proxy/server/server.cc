@@ -63,8 +63,7 @@ void Server::Run() {
       .publish = [this](auto topology) { Publish(std::move(topology)); },
       .give_up = [this](const UsageError& fault) { GiveUp(fault); },
   };
-  if (!config_->cluster.empty()) throw UsageError("this build has no cluster backend");
-  follower_ = FollowPlainShards(host, config_);
+  follower_ = (config_->cluster.empty() ? FollowPlainShards : FollowCluster)(host, config_);
   process_.follower = follower_.get();
   Distribute();
   if (entrance_.borrowed()) {

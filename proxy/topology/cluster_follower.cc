@@ -1,0 +1,291 @@
+// Follows a Redis or Valkey Cluster.
+//
+// A node is believed about itself. What it says of another counts if that one is silent or the
+// claim is newer; any other disagreement only prompts a visit. So a node that lags cannot turn the
+// map back, and a quiet cluster is asked one question in each period, whatever its size.
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <list>
+#include <map>
+
+#include "common/topology/server_facts.h"
+#include "proxy/topology/node_watcher.h"
+
+namespace keyway {
+namespace {
+
+constexpr Milliseconds kPollPeriod{250};
+// How long gossip may take to tell every node of a new one.
+constexpr Milliseconds kGossipTime{3000};
+
+bool Agree(const ClusterNode& one, const ClusterNode& other) {
+  return one.slots == other.slots && one.primary_id == other.primary_id;
+}
+
+class ClusterFollower final : public Follower, private Chore {
+ public:
+  ClusterFollower(Host host, std::shared_ptr<const Config> config)
+      : host_(std::move(host)),
+        context_{.loop = host_.loop,
+                 .scripts = host_.scripts,
+                 .config = std::move(config),
+                 .visited = [this](auto& watcher, auto* view) { OnVisit(watcher, view); }},
+        ticker_(host_.loop, [this] { Tick(); }),
+        poller_(host_.loop, [this] { PollNext(); }) {
+    ticker_.Repeat(NodeWatcher::kTick);
+    poller_.Repeat(kPollPeriod);
+    host_.loop.Schedule(*this);
+  }
+
+  // The nodes themselves refuse a command that is not theirs.
+  Task<> Admit(Applicant /*applicant*/) override { co_return; }
+
+  void Suspect(ShardId shard) override {
+    const auto found = node_of_.find(shard);
+    if (found != node_of_.end()) nodes_.at(found->second).Suspect();
+  }
+
+  Task<> Refresh() override {
+    std::map<std::string, uint64_t> goals;
+    for (const auto& entry : node_of_) goals[entry.second] = nodes_.at(entry.second).Hurry();
+    const auto reached = [this](const auto& goal) {
+      const auto found = nodes_.find(goal.first);
+      return found == nodes_.end() || !found->second.healthy() ||
+             found->second.visits() >= goal.second;
+    };
+    host_.loop.Schedule(*this);
+    do {
+      co_await updated_.Next();
+    } while (!std::ranges::all_of(goals, reached));
+  }
+
+  void Reconfigure(std::shared_ptr<const Config> config) override {
+    context_.config = std::move(config);
+    for (auto& entry : nodes_) entry.second.Reconnect();
+    seeds_.clear();
+    host_.loop.Schedule(*this);
+  }
+
+ private:
+  void Tick() {
+    for (NodeWatcher& seed : seeds_) seed.Tick();
+    for (auto& entry : nodes_) entry.second.Tick();
+  }
+
+  // The next node in turn, and the replicas that may be about to take over.
+  void PollNext() {
+    for (NodeWatcher& seed : seeds_) seed.Suspect();
+    for (auto& entry : nodes_) {
+      const auto primary = nodes_.find(entry.second.node.primary_id);
+      if (primary != nodes_.end() && !primary->second.healthy()) entry.second.Suspect();
+    }
+    for (size_t tries = 0; tries < nodes_.size(); ++tries) {
+      auto next = nodes_.upper_bound(last_polled_);
+      if (next == nodes_.end()) next = nodes_.begin();
+      last_polled_ = next->first;
+      if (next->second.healthy() && !next->second.visiting()) return next->second.Suspect();
+    }
+  }
+
+  void OnVisit(NodeWatcher& watcher, const ClusterView* view) {
+    host_.loop.Schedule(*this);
+    if (view == nullptr) return;
+    const ClusterNode& self = view->self();
+    const bool seed = watcher.node.id.empty();
+    // One that has left the cluster, or is still joining it, knows too little of the others.
+    const bool informed = seed || self.slots.any() || !self.is_primary();
+    if (!seed) {
+      if (!self.importing.empty() && self.importing != watcher.node.importing) Gain(watcher);
+      // Redirects name it as the others know it.
+      const Address address = watcher.node.address;
+      watcher.node = self;
+      watcher.node.address = address;
+    }
+    if (!informed) return;
+    const auto owns_slots = [](const ClusterNode& node) { return node.slots.any(); };
+    if (seed && std::ranges::none_of(view->nodes, owns_slots)) {
+      return SayNotReady(self.address.ToString() + " knows of no node that owns a slot");
+    }
+    for (const ClusterNode& node : view->nodes) {
+      if (node.id != watcher.node.id) Hear(node);
+    }
+    watcher.last_listed = host_.loop.now();
+    latest_ = *view;
+  }
+
+  void Hear(const ClusterNode& rumour) {
+    NodeWatcher& watcher = nodes_.try_emplace(rumour.id, context_, rumour).first->second;
+    watcher.last_listed = host_.loop.now();
+    if (!Agree(rumour, watcher.node) || rumour.failed) watcher.Suspect();
+    const uint64_t known = watcher.node.config_epoch;
+    if (rumour.config_epoch > known || (!watcher.healthy() && rumour.config_epoch == known)) {
+      watcher.node = rumour;
+    }
+    watcher.node.address = rumour.address;
+  }
+
+  void Gain(NodeWatcher& watcher) { watcher.gained_at = next_.ownership + 1; }
+
+  // Runs after every visit.
+  void Run() override {
+    DropLeavers();
+    ChooseSeeds();
+    if (published_ || IsReady()) Publish();
+    updated_.Notify();
+  }
+
+  void DropLeavers() {
+    if (!latest_) return;
+    std::erase_if(nodes_, [this](const auto& entry) {
+      const NodeWatcher& watcher = entry.second;
+      const bool overdue = host_.loop.now() - watcher.last_listed > kGossipTime;
+      const bool gone = !watcher.healthy() || (overdue && watcher.node.slots.none());
+      if (!gone || latest_->Find(entry.first) != nullptr) return false;
+      std::erase_if(node_of_, [&](const auto& shard) { return shard.second == entry.first; });
+      ids_.Release(entry.first);
+      return true;
+    });
+  }
+
+  // The config's nodes say where to look: at first, and if no node that owns a slot answers.
+  void ChooseSeeds() {
+    const auto serves = [](const auto& entry) {
+      return entry.second.healthy() && entry.second.node.slots.any();
+    };
+    if (std::ranges::any_of(nodes_, serves)) return seeds_.clear();
+    if (seeds_.empty()) {
+      for (const Address& seed : context_.config->cluster) {
+        seeds_.emplace_back(context_, ClusterNode{.address = seed}).Hurry();
+      }
+    }
+    if (published_) return;
+    for (const NodeWatcher& seed : seeds_) {
+      if (seed.is_misconfigured()) return host_.give_up(UsageError(seed.failure()));
+    }
+    const auto healthy = [](const NodeWatcher& seed) { return seed.healthy(); };
+    if (std::ranges::none_of(seeds_, healthy)) {
+      SayNotReady("no cluster node answers (" + seeds_.front().failure() + ")");
+    } else if (!nodes_.empty()) {
+      SayNotReady("no primary answers at the address that the cluster gives for it");
+    }
+  }
+
+  void SayNotReady(const std::string& reason) {
+    if (published_ || reason == next_.not_ready) return;
+    spdlog::warn("not ready: {}", reason);
+    next_.not_ready = reason;
+    host_.publish(std::make_shared<Topology>(next_));
+  }
+
+  bool IsReady() const {
+    bool has_facts = false;
+    for (const auto& [id, watcher] : nodes_) {
+      if (watcher.node.is_primary() && watcher.healthy() && watcher.visits() == 0) return false;
+      has_facts = has_facts || watcher.facts();
+    }
+    return has_facts;
+  }
+
+  void Publish() {
+    next_.not_ready.clear();
+    UpdateSlots();
+    UpdateShards();
+    std::vector<ServerFacts> facts;
+    for (const auto& [id, watcher] : nodes_) {
+      if (const auto& known = watcher.facts()) facts.push_back(*known);
+      next_.epoch = std::max(next_.epoch, watcher.node.config_epoch);
+    }
+    next_.facts = CombineFacts(facts, next_.facts);
+    context_.epoch = next_.epoch;
+    const bool same_map = published_ && next_.slots == published_->slots;
+    if (same_map && next_.shards == published_->shards && next_.epoch == published_->epoch &&
+        next_.facts == published_->facts) {
+      return;
+    }
+    if (!same_map) {
+      spdlog::info("cluster epoch {}: {} shards; {}", next_.epoch, next_.shards.size(),
+                   published_ ? "slots have changed owner" : "the map is known");
+    }
+    published_ = std::make_shared<const Topology>(next_);
+    host_.publish(published_);
+  }
+
+  // A slot that its owner has just let go, and that nobody has been heard to claim, goes by the
+  // latest view.
+  void UpdateSlots() {
+    SlotMap slots;
+    std::vector<const ClusterNode*> claims;
+    for (const auto& entry : nodes_) claims.push_back(&entry.second.node);
+    if (latest_) {
+      for (const ClusterNode& node : latest_->nodes) {
+        if (node.slots.any()) slots.Assign(node.slots, ids_.Of(node.id));
+      }
+    }
+    ApplyClaims(claims, ids_, slots);
+    gainers_.reset();
+    owners_.reset();
+    for (Slot slot = 0; slot < kSlotCount; ++slot) {
+      owners_.set(slots.OwnerOf(slot));
+      if (published_ && slots.OwnerOf(slot) != next_.slots.OwnerOf(slot)) {
+        gainers_.set(slots.OwnerOf(slot));
+      }
+    }
+    next_.slots = slots;
+  }
+
+  // A primary without slots is listed while it answers, since a redirect may name it.
+  void UpdateShards() {
+    std::map<ShardId, Shard> shards;
+    node_of_.clear();
+    for (auto& entry : nodes_) {
+      NodeWatcher& watcher = entry.second;
+      const ShardId id = ids_.Of(entry.first);
+      if (id == kNoShard || !(owners_[id] || (watcher.node.is_primary() && watcher.healthy()))) {
+        ids_.Release(entry.first);
+        continue;
+      }
+      if (gainers_[id]) Gain(watcher);
+      node_of_[id] = entry.first;
+      shards[id] = {.id = id,
+                    .name = watcher.node.address.ToString(),
+                    .primary = watcher.node.address,
+                    .gained_at = watcher.gained_at,
+                    .healthy = watcher.healthy()};
+    }
+    next_.shards.clear();
+    for (auto& entry : shards) {
+      for (const auto& [id, watcher] : nodes_) {
+        if (watcher.node.primary_id != node_of_.at(entry.first) || !watcher.healthy()) continue;
+        entry.second.replicas.push_back(watcher.node.address);
+      }
+      next_.ownership = std::max(next_.ownership, entry.second.gained_at);
+      next_.shards.push_back(std::move(entry.second));
+    }
+  }
+
+  Host host_;
+  NodeWatcher::Context context_;
+  std::list<NodeWatcher> seeds_;
+  std::map<std::string, NodeWatcher> nodes_;  // by node id
+  std::optional<ClusterView> latest_;
+  ShardIds ids_;
+  std::map<ShardId, std::string> node_of_;  // for the published shards
+  std::bitset<kMaxShards + 1> owners_;
+  std::bitset<kMaxShards + 1> gainers_;
+  Topology next_{.cluster = true};
+  std::shared_ptr<const Topology> published_;
+  std::string last_polled_;
+  Event updated_;
+  Timer ticker_;
+  Timer poller_;
+};
+
+}  // namespace
+
+std::unique_ptr<Follower> FollowCluster(Follower::Host host, std::shared_ptr<const Config> config) {
+  return std::make_unique<ClusterFollower>(std::move(host), std::move(config));
+}
+
+}  // namespace keyway
