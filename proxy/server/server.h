@@ -1,6 +1,5 @@
 #pragma once
 
-#include <exception>
 #include <list>
 #include <memory>
 #include <optional>
@@ -9,6 +8,7 @@
 
 #include "common/config/load.h"
 #include "common/log/log.h"
+#include "common/net/signal.h"
 #include "proxy/admin/admin.h"
 #include "proxy/server/entrance.h"
 #include "proxy/server/supervision.h"

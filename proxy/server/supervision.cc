@@ -11,13 +11,6 @@
 
 namespace keyway {
 
-Signal::Signal(Loop& loop, int number, std::function<void()> callback)
-    : callback_(std::move(callback)) {
-  uv_signal_init(loop.get(), handle_.Create(this));
-  const auto deliver = [](uv_signal_t* handle, int) { OwnerOf<Signal>(handle)->callback_(); };
-  uv_signal_start(handle_.get(), deliver, number);
-}
-
 void NotifyServiceManager(std::string_view state) {
   const char* variable = std::getenv("NOTIFY_SOCKET");  // NOLINT(concurrency-mt-unsafe): never set
   if (variable == nullptr) return;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,16 +8,6 @@
 #include "common/net/loop.h"
 
 namespace keyway {
-
-// Calls back on the loop for each delivery of a signal.
-class Signal {
- public:
-  Signal(Loop& loop, int number, std::function<void()> callback);
-
- private:
-  std::function<void()> callback_;
-  Handle<uv_signal_t> handle_;
-};
 
 // Sends lines such as "READY=1" to systemd, if it started this process.
 void NotifyServiceManager(std::string_view state);

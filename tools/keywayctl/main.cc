@@ -1,6 +1,7 @@
 #include <csignal>
 #include <exception>
 
+#include "common/net/signal.h"
 #include "tools/keywayctl/cli/command_line.h"
 #include "tools/keywayctl/cli/session.h"
 
@@ -11,20 +12,6 @@ constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
 // How long a command may take to let go of its holds, before it is cancelled.
 constexpr Milliseconds kStopDeadline{1000};
-
-// Calls back on the loop for each delivery of a signal.
-class Signal {
- public:
-  Signal(Loop& loop, int number, std::function<void()> callback) : callback_(std::move(callback)) {
-    uv_signal_init(loop.get(), handle_.Create(this));
-    const auto deliver = [](uv_signal_t* handle, int) { OwnerOf<Signal>(handle)->callback_(); };
-    uv_signal_start(handle_.get(), deliver, number);
-  }
-
- private:
-  std::function<void()> callback_;
-  Handle<uv_signal_t> handle_;
-};
 
 Task<> RunToEnd(Session& session, std::exception_ptr& failure) {
   try {
