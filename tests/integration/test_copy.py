@@ -95,6 +95,24 @@ def test_changes_during_the_copy_reach_the_target(lab: Lab) -> None:
     assert not contents(pair.source)
 
 
+def test_a_slot_with_more_writes_than_the_mover_remembers_is_scanned_again(lab: Lab) -> None:
+    pair = Pair.start(lab, relayed=True)
+    run(pair.source, [("MSET", f"{TAG}changed", "old", f"{TAG}deleted", "old")])
+    pause = pair.pause_at_first_key()
+    move = pair.start_move()
+    pause.wait()
+    for number in range(26):
+        name = f"{TAG}{number}".ljust(2**21)
+        run(pair.source, [("SET", name, 1), ("DEL", name)])
+    run(pair.proxy, [("SET", f"{TAG}changed", "new"), ("DEL", f"{TAG}deleted")])
+    expected, scans = contents(pair.source), pair.source.calls("scan")
+    pause.release()
+    move.finish()
+    assert pair.source.calls("scan") > scans
+    assert contents(pair.target) == expected
+    assert not contents(pair.source)
+
+
 def test_a_first_expiry_during_the_copy_reaches_the_target(lab: Lab) -> None:
     pair = Pair.start(lab, relayed=True)
     pair.source.ok("SET", TAG, 1)
