@@ -31,7 +31,7 @@ install_test_packages() {
   install_build_packages
   install_redis
   install_packages libgtest-dev libgmock-dev librapidcheck-dev openssl nutcracker \
-    python3-pytest python3-pytest-xdist python3-pytest-timeout
+    libnss-wrapper python3-pytest python3-pytest-xdist python3-pytest-timeout
 }
 
 # Puts redis-server on PATH. Debian's package of that name would start a service on port 6379, where

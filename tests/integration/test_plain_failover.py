@@ -1,10 +1,11 @@
 """Plain shards whose primary changes, by Sentinel or by a repointed address."""
 
+import os
 from typing import Any
 
 import pytest
 
-from harness import Lab, Server, Traffic, wait_until
+from harness import Client, Lab, Server, Traffic, server_binary, wait_until
 from harness.stored_map import assert_keys_on_owners, read_map
 
 
@@ -104,3 +105,26 @@ def test_a_repointed_address_is_followed(lab: Lab, old_primary: str) -> None:
             with proxy.client(db=1) as other:
                 wait_until(lambda: bool(other("SET", "b", 1) == "OK"), "a new link")
         wait_until(lambda: writes_reach(client, new), "the proxy to follow")
+
+
+def test_a_name_is_resolved_again(lab: Lab) -> None:
+    old = lab.server()
+    hosts = lab.path("hosts")
+    hosts.write_text("127.0.0.1 shard.test\n")
+    resolver = {
+        "LD_PRELOAD": "libnss_wrapper.so",
+        "NSS_WRAPPER_HOSTS": str(hosts),
+        "NSS_WRAPPER_DISABLE_DEEPBIND": "1",
+        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+    }
+    proxy = lab.proxy(shards=[f"shard.test:{old.port}"], env=resolver)
+    old.kill()
+    lab.spawn(server_binary(), "--bind", "127.0.0.2", "--port", old.port, "--save", "")
+
+    def follows() -> bool:
+        hosts.write_text("127.0.0.2 shard.test\n")  # it is read again once its time has changed
+        return bool(proxy("SET", "b", 1) == "OK")
+
+    wait_until(follows, "the proxy to follow the name")
+    with Client(f"127.0.0.2:{old.port}") as moved:
+        assert moved("GET", "b") == b"1"

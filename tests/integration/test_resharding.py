@@ -223,3 +223,13 @@ def test_no_message_is_lost_while_a_shard_joins_and_leaves(plain: Deployment) ->
                 assert not any(isinstance(reply, Error) for reply in replies)
                 assert {subscriber.read()[1].decode() for _ in channels} == set(channels)
             mover.finish()
+
+
+@pytest.mark.deploy(shards=2, spares=0)
+def test_a_proxy_that_starts_on_a_full_shard_follows_a_move(plain: Deployment) -> None:
+    plain.proxy.ok("SET", "b", 1)
+    plain.shards[0].ok("CONFIG", "SET", "maxmemory", 100000)
+    late = plain.add_proxy()
+    done = plain.ctl("move", "0-4000", "--to", plain.shards[1], "--yes")
+    assert "did not follow" not in done.log
+    assert late("INCR", "b") == 2

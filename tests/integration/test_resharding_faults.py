@@ -49,10 +49,11 @@ def test_a_frozen_movers_restore_cannot_overwrite_a_live_key(lab: Lab) -> None:
     assert pair.proxy("GET", "b") == b"new"
 
 
-def test_a_mover_that_overstays_cannot_flip_and_starts_again(lab: Lab) -> None:
+@pytest.mark.parametrize("max_hold", ["500ms", "500s"], ids=["overstays", "falls silent"])
+def test_a_stalled_mover_cannot_flip_and_starts_again(lab: Lab, max_hold: str) -> None:
     pair = Relayed(lab)
     pair.proxy.ok("MSET", "b", "old", "{b}gone", 1)
-    mover, pause = pair.move_until("flip", str(key_slot("b")), "--max-hold", "500ms")
+    mover, pause = pair.move_until("flip", str(key_slot("b")), "--max-hold", max_hold)
     pair.proxy.ok("SET", "b", "new")
     pair.proxy.ok("DEL", "{b}gone")
     assert "the mover stalled" in pair.proxy.log

@@ -10,6 +10,10 @@ FORMAT_1_LIBRARY = """#!lua name=__keyway_map_42_0123456789abcdef
 redis.register_function{function_name='__keyway_map', flags={'no-writes', 'allow-stale'},
   callback=function(_, args) if args[1] == '0123456789abcdef' then return 1 end return [[%s]] end}
 """
+FORMAT_1_RECEIPT = """#!lua name=__keyway_receipt
+redis.register_function{function_name='__keyway_receipt', flags={'no-writes'},
+  callback=function() return 7 end}
+"""
 
 
 def test_a_stored_map_of_format_1_opens(lab: Lab) -> None:
@@ -19,6 +23,7 @@ def test_a_stored_map_of_format_1_opens(lab: Lab) -> None:
     for address, server in zip(addresses, servers):
         text = text.replace(address, str(server))
     servers[0].ok("FUNCTION", "LOAD", FORMAT_1_LIBRARY % text)
+    servers[2].ok("FUNCTION", "LOAD", FORMAT_1_RECEIPT)
     proxy = lab.proxy(shards=servers[:1])
     proxy.ok("MSET", "b", 1, "a", 2, b"rq\xff:job", 3)
     lab.ctl("--shards", servers[0], "resume", "--yes")
