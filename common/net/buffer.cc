@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/base/error.h"
+#include "common/net/buffer_allocator.h"
 
 namespace keyway {
 namespace {
@@ -109,6 +110,8 @@ void Block::Grow(std::string_view content, size_t room) {
 }
 
 size_t Block::TotalBytes() { return total_bytes.load(std::memory_order_relaxed); }
+
+void CountBufferBytes(ptrdiff_t bytes) { total_bytes += bytes; }
 
 size_t Block::TrimPool() { return pool.Trim(); }
 

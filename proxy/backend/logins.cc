@@ -21,23 +21,30 @@ bool AllowsEverything(const Reply& rules) {
 
 std::shared_ptr<const User> Logins::Anonymous() {
   const Context& context = router_.context();
-  if (context.config->default_client) return Find(*context.config->default_client);
-  return context.topology->facts.needs_password ? nullptr : Find({});
+  if (!context.config->default_client && context.topology->facts.needs_password) return nullptr;
+  const std::shared_ptr<User> user = Find(AnonymousCredentials());
+  return user->revoked ? nullptr : user;
+}
+
+Credentials Logins::AnonymousCredentials() const {
+  return router_.context().config->default_client.value_or(Credentials());
 }
 
 Task<std::string> Logins::LogIn(Args arguments, std::shared_ptr<const User>& user) {
   std::string reply = co_await AskAnyShard(router_, LoginLinks(), resp::Encode("AUTH", arguments));
   if (!IsError(reply)) {
     const std::string_view name = arguments.size() == 2 ? arguments[0] : "default";
-    user = Find({std::string(name), std::string(arguments.back())});
+    const std::shared_ptr<User> found = Find({std::string(name), std::string(arguments.back())});
+    found->accepted = true;
+    found->revoked = false;
+    user = found;
   }
   co_return reply;
 }
 
-std::shared_ptr<const User> Logins::Find(const Credentials& credentials) {
+std::shared_ptr<User> Logins::Find(const Credentials& credentials) {
   Entry& entry = users_[{credentials.user, credentials.password}];
-  if (!entry.user || entry.user->revoked) {
-    entry.review = {};
+  if (!entry.user) {
     entry.user = std::make_shared<User>(User{credentials});
     entry.user->restricted = !IsOwn(*entry.user);
     entry.review = Review(*entry.user);
@@ -46,6 +53,12 @@ std::shared_ptr<const User> Logins::Find(const Credentials& credentials) {
 }
 
 Task<std::string> Logins::Denial(std::shared_ptr<const User> user, Args args) {
+  // DRYRUN asks for no password, and answers for a disabled user too.
+  if (!user->accepted && user->credentials != Credentials()) {
+    const std::string login = co_await AskAnyShard(
+        router_, LoginLinks(), resp::Encode("AUTH", user->name(), user->credentials.password));
+    if (IsError(login)) co_return login;
+  }
   const std::string reply = co_await AskAnyShard(router_, router_.pool().Own(),
                                                  resp::Encode("ACL", "DRYRUN", user->name(), args));
   if (reply == resp::kOk) co_return "";
@@ -58,9 +71,13 @@ Task<std::string> Logins::Denial(std::shared_ptr<const User> user, Args args) {
 void Logins::Tick() {
   if ((since_review_ += kTick) < kReviewPeriod) return;
   since_review_ = {};
-  std::erase_if(users_, [](const auto& entry) { return entry.second.user.use_count() == 1; });
+  // A refused default client is remembered, so that new clients are asked to log in instead.
+  std::erase_if(users_, [this](const auto& entry) {
+    const std::shared_ptr<User>& user = entry.second.user;
+    return user.use_count() == 1 && !(user->revoked && user->credentials == AnonymousCredentials());
+  });
   for (auto& [credentials, entry] : users_) {
-    if (!entry.review.running() && !entry.user->revoked) entry.review = Review(*entry.user);
+    if (!entry.review.running()) entry.review = Review(*entry.user);
   }
 }
 
@@ -69,6 +86,7 @@ void Logins::Tick() {
 Task<> Logins::Review(User& user) {
   const bool anonymous =
       user.credentials == Credentials() && !router_.context().topology->facts.needs_password;
+  if (anonymous) user.revoked = false;
   if (anonymous && IsOwn(user)) co_return;
   const std::string rules = co_await AskAnyShard(router_, router_.pool().Own(),
                                                  resp::Encode("ACL", "GETUSER", user.name()));
@@ -88,10 +106,11 @@ Task<> Logins::Review(User& user) {
     refused = true;
     router_.pool().Retire(user.credentials, answer.shard);
   }
-  if (accepted || !refused) co_return;
+  if (!accepted && !refused) co_return;
+  user.accepted = accepted;
+  if (std::exchange(user.revoked, !accepted) || accepted) co_return;
   spdlog::warn("The shards no longer let user '{}' log in. Closing its clients.",
                Printable(user.name()));
-  user.revoked = true;
   on_revoked_();
 }
 

@@ -17,6 +17,7 @@ struct User {
   Credentials credentials;
   // Whether there may be a command, key or channel that the shards deny this user.
   bool restricted = true;
+  bool accepted = false;  // the shards have let it log in
   bool revoked = false;
   std::string rules;  // the last reply to ACL GETUSER
 };
@@ -43,8 +44,9 @@ class Logins {
     Task<> review;
   };
 
-  std::shared_ptr<const User> Find(const Credentials& credentials);
+  std::shared_ptr<User> Find(const Credentials& credentials);
   Task<> Review(User& user);
+  Credentials AnonymousCredentials() const;
   bool IsOwn(const User& user) const;
   std::shared_ptr<LinkSet> LoginLinks();
 

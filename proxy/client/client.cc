@@ -148,6 +148,9 @@ void Client::CheckBuffers() {
   if (stream_.unsent_bytes() + replies_.early_bytes() > limits.reply_buffer_bytes) {
     return Drop("its unread replies passed limits.reply_buffer_bytes");
   }
+  if (!user && stream_.unsent_bytes() > kNoticeableBytes) {
+    return Drop("it has not logged in, and does not read its replies");
+  }
   if (Block::TotalBytes() > limits.total_buffer_bytes) owner_.RelieveMemory();
 }
 

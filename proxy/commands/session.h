@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "common/net/buffer_allocator.h"
 #include "proxy/backend/link_pool.h"
 #include "proxy/backend/logins.h"
 #include "proxy/commands/command.h"
@@ -13,7 +14,7 @@ namespace keyway {
 
 // The commands between MULTI and EXEC.
 struct Transaction {
-  std::string requests;
+  std::basic_string<char, std::char_traits<char>, BufferAllocator<char>> requests;
   std::vector<const Command*> commands;
   bool aborted = false;
 };
