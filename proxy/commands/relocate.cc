@@ -14,35 +14,35 @@ struct Relocation {
   Key from;
   Key to;
   bool replaces = false;
+  std::string_view error;  // the reply, if the arguments are malformed
 };
 
-// Returns nothing for arguments that the server will refuse.
-std::optional<Relocation> ReadRelocation(Args args, int database) {
+Relocation ReadRelocation(Args args, int database) {
   Relocation relocation{{args[1], database}, {args[2], database}, IsWord(args[0], "rename")};
   const auto set_database = [&relocation](std::string_view text) {
     const std::optional<int> number = ParseNumber<int>(text);
-    relocation.to.database = number.value_or(0);
-    return number && ParseRedisInteger(text);
+    relocation.to.database = number.value_or(relocation.to.database);
+    if (!number || !ParseRedisInteger(text)) relocation.error = kNotAnInteger;
   };
   if (IsWord(args[0], "move")) {
     relocation.to.name = args[1];
-    if (!set_database(args[2])) return std::nullopt;
+    set_database(args[2]);
   }
-  for (size_t i = 3; i < args.size(); ++i) {
+  for (size_t i = 3; i < args.size() && relocation.error.empty(); ++i) {
     if (IsWord(args[i], "replace")) {
       relocation.replaces = true;
-    } else if (!IsWord(args[i], "db") || ++i == args.size() || !set_database(args[i])) {
-      return std::nullopt;
+    } else if (IsWord(args[i], "db") && i + 1 < args.size()) {
+      set_database(args[++i]);
+    } else {
+      relocation.error = kSyntaxError;
     }
   }
   return relocation;
 }
 
 void PlaceRelocation(Args args, int database, Placement& placement) {
-  placement.Add(args[1], database);
-  if (const auto relocation = ReadRelocation(args, database)) {
-    placement.Add(relocation->to.name, relocation->to.database);
-  }
+  const Relocation relocation = ReadRelocation(args, database);
+  for (const Key& key : {relocation.from, relocation.to}) placement.Add(key.name, key.database);
 }
 
 // Returns RESTORE's reply, an error, or a nil if there is no such key.
@@ -73,7 +73,8 @@ Task<std::string> Carry(const Call& call, Relocation relocation) {
 
 Task<std::string> RelocateAcrossSlots(const Call& call) {
   const std::string& name = call.command.name;
-  const Relocation relocation = *ReadRelocation(call.args, call.session.database());
+  const Relocation relocation = ReadRelocation(call.args, call.session.database());
+  if (!relocation.error.empty()) co_return std::string(relocation.error);
   if (!CheckDatabase(call.topology(), std::to_string(relocation.to.database)).empty()) {
     co_return "-ERR DB index is out of range\r\n";
   }

@@ -59,8 +59,8 @@ def test_connection_commands_answer_as_one_redis(deployment: Deployment) -> None
 
 
 @pytest.mark.workers
-def test_client_list_and_kill_cover_every_worker(deployment: Deployment) -> None:
-    admin, *others = [deployment.client() for _ in range(7)]
+def test_client_list_and_kill_cover_every_worker(plain: Deployment) -> None:
+    admin, *others = [plain.client() for _ in range(7)]
     for number, client in enumerate(others):
         client.ok("CLIENT", "SETNAME", f"w{number}")
         client.ok("CLIENT", "SETINFO", "LIB-NAME", "lib")
@@ -109,19 +109,19 @@ def test_info_sums_the_shards_and_survives_the_loss_of_one(deployment: Deploymen
 
 
 @pytest.mark.deploy(server={"password": "hunter2"}, password="hunter2")
-def test_config_hides_secrets_and_sets_only_what_is_harmless(deployment: Deployment) -> None:
-    client = deployment.client(protocol=3)
+def test_config_hides_secrets_and_sets_only_what_is_harmless(plain: Deployment) -> None:
+    client = plain.client(protocol=3)
     settings = client("CONFIG", "GET", "*")
     assert b"maxmemory" in settings and b"hunter2" not in settings.values()
     assert client("CONFIG", "GET", "REQUIREPASS", "masterauth") == {}
     assert client("CONFIG", "SET", "SLOWLOG-MAX-LEN", 7) == "OK"
     assert "'maxmemory'" in client("CONFIG", "SET", "slowlog-max-len", 9, "maxmemory", 1)
-    for shard in deployment.shards:
+    for shard in plain.shards:
         assert shard("CONFIG", "GET", "slowlog-max-len")[1] == b"7"
 
 
-def test_diagnostics_merge_every_shard(deployment: Deployment) -> None:
-    client = deployment.client(protocol=3)
+def test_diagnostics_merge_every_shard(plain: Deployment) -> None:
+    client = plain.client(protocol=3)
     client.ok("CONFIG", "SET", "slowlog-log-slower-than", 0, "slowlog-max-len", 10000)
     client.ok("CONFIG", "SET", "latency-monitor-threshold", 1)
     for key in ("a", "b", "q1"):
@@ -132,7 +132,7 @@ def test_diagnostics_merge_every_shard(deployment: Deployment) -> None:
     assert "__keyway" not in repr(entries)
     assert len(client("SLOWLOG", "GET", 2)) == 2
     client.ok("CONFIG", "SET", "slowlog-log-slower-than", -1)
-    assert client("SLOWLOG", "LEN") == sum(shard("SLOWLOG", "LEN") for shard in deployment.shards)
+    assert client("SLOWLOG", "LEN") == sum(shard("SLOWLOG", "LEN") for shard in plain.shards)
     assert (client("SLOWLOG", "RESET"), client("SLOWLOG", "LEN")) == ("OK", 0)
 
     histogram = client("LATENCY", "HISTOGRAM", "set")[b"set"]
@@ -141,7 +141,7 @@ def test_diagnostics_merge_every_shard(deployment: Deployment) -> None:
     assert len(client("LATENCY", "HISTORY", "command")) >= 3
     stats = client("MEMORY", "STATS")
     assert stats[b"keys.count"] == 3 and 0 <= stats[b"peak.percentage"] <= 101
-    assert b"keys.count" in deployment.client()("MEMORY", "STATS")
+    assert b"keys.count" in plain.client()("MEMORY", "STATS")
     assert client("MEMORY", "DOCTOR").count(b"# Shard ") == 3
 
 
