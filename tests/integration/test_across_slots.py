@@ -47,7 +47,7 @@ PLACES = """
     GEOADD a 13.36 38.11 p 15.08 37.5 c
     GEOSEARCHSTORE b a FROMLONLAT 15 37 BYRADIUS 200 km STOREDIST
     ZRANGE b 0 -1 WITHSCORES
-    GEORADIUS a 15 37 100 km STORE b STORE q1
+    GEORADIUS a 15 37 100 km STORE q1
     GEORADIUSBYMEMBER a p 10 km STOREDIST bar
     ZUNION 2 q1 bar WITHSCORES
     GEORADIUS a 15 37 100 km
@@ -134,7 +134,7 @@ def test_gathers_take_turns_when_together_they_pass_the_limit(plain: Deployment)
 
 
 @pytest.mark.deploy(spares=0)
-def test_sort_patterns_count_as_keys(plain: Deployment) -> None:
+def test_sort_patterns_and_the_last_store_count_as_keys(plain: Deployment) -> None:
     both = Twins(plain)
     both.run(
         """
@@ -143,6 +143,9 @@ def test_sort_patterns_count_as_keys(plain: Deployment) -> None:
         SORT {a}list BY {a}w* GET {a}w* GET '#'
         SORT_RO {a}list BY nosort GET nostar
         SORT {a}list BY nosort STORE b
+        GEOADD a 15 37 place
+        GEORADIUS a 15 37 1 km STORE a STORE q1
+        ZCARD q1
         """
     )
     client = both.proxied
@@ -205,7 +208,9 @@ def test_gathers_follow_a_half_moved_slot(clustered: Deployment) -> None:
     assert (client("COPY", "a", "foo"), client("COPY", "b", "{a}copy")) == (1, 1)
 
     client.send("SUNIONSTORE", "{a}union", "a", "{a}left", "b")
-    wait_until(lambda: "errorstat_TRYAGAIN" in target.info("errorstats"))
+    wait_until(
+        lambda: "errorstat_TRYAGAIN" in target.info("errorstats") | source.info("errorstats")
+    )
     source.ok("MIGRATE", "127.0.0.1", target.port, "{a}left", 0, 60000)
     for node in (target, source):
         node.ok("CLUSTER", "SETSLOT", slot, "NODE", target.node_id)
