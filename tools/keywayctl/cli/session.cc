@@ -53,7 +53,7 @@ Session::Session(Loop& event_loop, const Arguments& given, const Config& setting
       config(settings),
       output(out),
       deployment(config.cluster.empty() ? OpenPlainShards(loop, config)
-                                        : throw UsageError("this build has no cluster backend")),
+                                        : OpenCluster(loop, config)),
       inspector(loop, config.access, state) {}
 
 Task<> Session::Read() { state = co_await deployment->Read(); }

@@ -1,0 +1,239 @@
+// Moves slots key by key. Each step is pipelined over a group of slots, since a node writes its
+// configuration to disk once for all the SETSLOTs that it reads together.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/base/text.h"
+#include "tools/keywayctl/cluster/migration.h"
+
+namespace keyway {
+namespace {
+
+// Commands on several keys of a half-moved slot wait, so a group must be quick to move.
+constexpr size_t kGroupSlots = 512;
+constexpr int64_t kGroupKeys = 10000;
+constexpr uint64_t kGroupBytes = 16 << 20;
+// The source serves nobody while it works off a round of MIGRATEs.
+constexpr size_t kRoundKeys = 1000;
+constexpr uint64_t kRoundBytes = 1 << 20;
+constexpr int64_t kBigKeyBytes = 16 << 20;
+constexpr int64_t kMostKeysListed = INT32_MAX;
+constexpr Milliseconds kMigrateTimeout{60000};
+
+struct Key {
+  std::string name;
+  int64_t bytes = 0;
+};
+
+struct SlotKeys {
+  Slot slot = 0;
+  std::vector<Key> keys;
+};
+
+Task<> AwaitAll(std::vector<Future<Reply>> replies) {
+  for (Future<Reply>& reply : replies) co_await reply;
+}
+
+class KeyMigrator {
+ public:
+  KeyMigrator(Migration migration, bool any_size)
+      : migration_(migration),
+        source_(migration.source.server()),
+        target_(migration.target.server()),
+        throttle_(migration.nodes.loop(), migration.options),
+        any_size_(any_size) {}
+
+  ~KeyMigrator() {
+    source_.set_timeout(migration_.nodes.access().timeout);
+    target_.set_timeout(migration_.nodes.access().timeout);
+  }
+
+  Task<SlotSet> Run(SlotSet slots) {
+    source_.set_timeout(2 * kMigrateTimeout);
+    target_.set_timeout(2 * kMigrateTimeout);
+    const std::vector<SlotCount> counts = co_await CountKeysBySlot(source_, slots);
+    for (auto next = counts.begin(); next != counts.end();) {
+      std::vector<Slot> batch;
+      for (int64_t keys = 0;
+           next != counts.end() && keys < kGroupKeys && batch.size() < kGroupSlots; ++next) {
+        batch.push_back(next->slot);
+        keys += next->keys;
+      }
+      const std::vector<SlotKeys> listed = co_await List(batch);
+      co_await MoveInGroups(listed);
+    }
+    co_return skipped_;
+  }
+
+ private:
+  Task<std::vector<SlotKeys>> List(std::vector<Slot> slots) {
+    std::vector<Future<Reply>> lists;
+    lists.reserve(slots.size());
+    for (const Slot slot : slots) {
+      lists.push_back(source_.Call("CLUSTER", "GETKEYSINSLOT", slot, kMostKeysListed));
+    }
+    std::vector<SlotKeys> listed;
+    for (Future<Reply>& pending : lists) {
+      Reply list = co_await pending;
+      listed.push_back({slots[listed.size()]});
+      for (Reply& key : list.items) listed.back().keys.push_back({std::move(key.text)});
+    }
+    std::vector<Key*> batch;
+    for (SlotKeys& slot : listed) {
+      for (Key& key : slot.keys) {
+        batch.push_back(&key);
+        if (std::ssize(batch) == kGroupKeys) co_await Weigh(std::exchange(batch, {}));
+      }
+    }
+    co_await Weigh(batch);
+    co_return listed;
+  }
+
+  Task<> Weigh(std::vector<Key*> keys) {
+    if (keys.empty()) co_return;
+    std::string requests;
+    for (const Key* key : keys) requests += resp::Encode("MEMORY", "USAGE", key->name);
+    const Reply replies = co_await source_.SendBatch(requests, keys.size());
+    // Each reply is one line: a size, or a nil or redirect for a key that has gone.
+    const std::vector<std::string_view> lines = Split(replies.text, '\n');
+    for (size_t i = 0; i < keys.size(); ++i) {
+      const std::string_view value = lines.at(i).substr(1, lines.at(i).size() - 2);
+      if (value.starts_with("NOPERM")) throw ServerError(source_.address(), std::string(value));
+      keys[i]->bytes = std::max<int64_t>(0, ParseNumber(value).value_or(0));
+    }
+  }
+
+  bool Skips(const SlotKeys& slot) {
+    for (const Key& key : slot.keys) {
+      if (any_size_ || key.bytes < kBigKeyBytes) continue;
+      migration_.progress.Warn(fmt::format("slot {} stays: key '{}' takes {} MB", slot.slot,
+                                           Printable(key.name), key.bytes >> 20));
+      skipped_.set(slot.slot);
+    }
+    return skipped_[slot.slot];
+  }
+
+  // The rate is kept, and Ctrl-C obeyed, between groups: no slot is half moved then.
+  Task<> MoveInGroups(const std::vector<SlotKeys>& listed) {
+    const uint64_t limit = std::min(kGroupBytes, throttle_.burst());
+    for (auto next = listed.begin(); next != listed.end();) {
+      std::vector<SlotKeys> group;
+      uint64_t bytes = 0;
+      for (; next != listed.end() && bytes < limit; ++next) {
+        if (Skips(*next)) continue;
+        group.push_back(*next);
+        for (const Key& key : next->keys) bytes += key.bytes;
+      }
+      co_await MoveGroup(std::move(group));
+      co_await throttle_.Spend(bytes);
+    }
+  }
+
+  // The target is told first each time. Otherwise clients would be sent to and fro.
+  Task<> MoveGroup(std::vector<SlotKeys> group) {
+    std::vector<Slot> slots;
+    slots.reserve(group.size());
+    for (const SlotKeys& slot : group) slots.push_back(slot.slot);
+    // An earlier mover may have got as far as telling the target.
+    std::erase_if(group,
+                  [this](const SlotKeys& slot) { return migration_.target.self.slots[slot.slot]; });
+    std::vector<Slot> open;
+    open.reserve(group.size());
+    for (const SlotKeys& slot : group) open.push_back(slot.slot);
+
+    co_await Mark(target_, open, "IMPORTING", migration_.source.id());
+    co_await Mark(source_, open, "MIGRATING", migration_.target.id());
+    // No new key arises on the source now, so the second list is the last but for expired keys.
+    do {
+      co_await Carry(group);
+      group = co_await List(open);
+    } while (!std::ranges::all_of(group, [](const SlotKeys& slot) { return slot.keys.empty(); }));
+    co_await Mark(target_, open, "NODE", migration_.target.id());
+    try {
+      co_await Mark(source_, slots, "NODE", migration_.target.id());
+    } catch (const ServerError& error) {
+      // It has heard that its last slot is gone, and has become a replica.
+      if (error.reply.find("SETSLOT only with") == std::string::npos) throw;
+    }
+    migration_.progress.Moved(static_cast<int>(slots.size()));
+  }
+
+  static Task<> Mark(Connection& node, const std::vector<Slot>& slots, const char* state,
+                     const std::string& id) {
+    std::vector<Future<Reply>> replies;
+    replies.reserve(slots.size());
+    for (const Slot slot : slots)
+      replies.push_back(node.Call("CLUSTER", "SETSLOT", slot, state, id));
+    return AwaitAll(std::move(replies));
+  }
+
+  Task<> Carry(const std::vector<SlotKeys>& group) {
+    std::vector<Future<Reply>> round;
+    size_t keys = 0;
+    uint64_t bytes = 0;
+    for (const SlotKeys& slot : group) {
+      std::vector<std::string_view> names;
+      for (const Key& key : slot.keys) {
+        names.emplace_back(key.name);
+        bytes += key.bytes;
+        const bool full = ++keys == kRoundKeys || bytes >= kRoundBytes;
+        if (full || &key == &slot.keys.back()) round.push_back(Migrate(std::exchange(names, {})));
+        if (!full) continue;
+        co_await AwaitAll(std::exchange(round, {}));
+        Report(std::exchange(keys, 0), std::exchange(bytes, 0));
+      }
+    }
+    co_await AwaitAll(std::move(round));
+    Report(keys, bytes);
+  }
+
+  void Report(size_t keys, uint64_t bytes) {
+    migration_.progress.Copied(static_cast<int64_t>(keys), static_cast<int64_t>(bytes));
+  }
+
+  // While the source has a key, clients use that copy. So it replaces any that a MIGRATE which
+  // timed out has left on the target.
+  Future<Reply> Migrate(const std::vector<std::string_view>& keys) {
+    const Credentials& login = migration_.nodes.access().credentials;
+    std::vector<std::string> auth;
+    if (!login.password.empty())
+      auth = {"AUTH2", login.user.empty() ? "default" : login.user, login.password};
+    const ClusterNode& target = migration_.target.self;
+    return source_.Call("MIGRATE", target.ip, target.address.port, "", 0, kMigrateTimeout.count(),
+                        "REPLACE", auth, "KEYS", keys);
+  }
+
+  Migration migration_;
+  Connection& source_;
+  Connection& target_;
+  Throttle throttle_;
+  const bool any_size_;
+  SlotSet skipped_;
+};
+
+}  // namespace
+
+Task<std::vector<SlotCount>> CountKeysBySlot(Connection& node, SlotSet slots) {
+  std::vector<SlotCount> counts;
+  std::vector<Future<Reply>> replies;
+  for (Slot slot = 0; slot < kSlotCount; ++slot) {
+    if (!slots[slot]) continue;
+    counts.push_back({slot});
+    replies.push_back(node.Call("CLUSTER", "COUNTKEYSINSLOT", slot));
+  }
+  for (size_t i = 0; i < counts.size(); ++i) {
+    Future<Reply>& pending = replies[i];
+    const Reply reply = co_await pending;
+    counts[i].keys = reply.integer;
+  }
+  co_return counts;
+}
+
+Task<SlotSet> MigrateKeys(Migration migration, SlotSet slots, bool any_size) {
+  KeyMigrator migrator(migration, any_size);
+  co_return co_await migrator.Run(slots);
+}
+
+}  // namespace keyway
