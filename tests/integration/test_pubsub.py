@@ -175,10 +175,14 @@ def test_messages_from_a_slots_old_shard_come_first(lab: Lab) -> None:
 def test_a_clusters_messages_survive_the_node_they_came_from(
     clustered: Deployment, fault: str
 ) -> None:
-    # Whichever node leads, it is one of the two that go. Publishing uses the third.
+    # The third node takes the publishes. Losing its link makes sure that it does not lead.
+    early = subscriber(clustered, "SUBSCRIBE", "early")
+    clustered.shards[2].ok("CLIENT", "KILL", "TYPE", "pubsub")
+    wait_until(lambda: clustered.shards[2]("PUBSUB", "NUMSUB", "early")[1])
     with Chatter([clustered.proxy], ["a"]) as chatter:
         for node in clustered.shards[:2]:
-            pings = clustered.shards[2].calls("publish")
-            wait_until(lambda: clustered.shards[2].calls("publish") > pings + 3000)
+            pings = clustered.shards[2].calls("ping") + node.calls("ping")
+            wait_until(lambda: clustered.shards[2].calls("ping") + node.calls("ping") > pings + 2)
             getattr(node, fault)()
             chatter.advance()
+    assert unread(early) == []
