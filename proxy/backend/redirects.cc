@@ -125,15 +125,15 @@ bool Redirects::Divert(const Link& link, Ticket& ticket, std::string_view reply)
 }
 
 Task<> Redirects::RunDetours(Router& router, Caller& caller) {
+  bool waited = false;  // for subscribers
   for (auto& queue = caller.detours_->queue; !queue.empty(); queue.pop_front()) {
     Caller::Detour& detour = queue.front();
     const Envelope& envelope = detour.ticket.envelope;
     Itinerary itinerary(router, envelope.slot);
-    router.context().ReadClock();
-    const Milliseconds spent((router.context().micros - detour.ticket.sent_at) / 1000);
-    itinerary.Backdate(spent);
-    if (spent < kResubscribeTime && IsShardedPublish(detour.ticket.request.bytes)) {
-      co_await Sleep(router.context().loop, kResubscribeTime - spent);
+    itinerary.Backdate(Milliseconds((router.context().micros - detour.ticket.sent_at) / 1000));
+    if (!waited && IsShardedPublish(detour.ticket.request.bytes)) {
+      waited = true;
+      co_await Sleep(router.context().loop, kResubscribeTime);
     }
     co_await itinerary.Retry(detour.shard, detour.refusal);
     const std::string reply =

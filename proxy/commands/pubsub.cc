@@ -158,7 +158,8 @@ constexpr std::array kRules = {
                 "subscribed and misses what is published there. On a cluster, messages come from "
                 "one node with a second standing by; some may be lost or doubled if both go within "
                 "a second. There, a key's `del` or `new` event is dropped if it coincides with the "
-                "key's migration."),
+                "key's migration. Of an atomic migration, the writes of the last round trip before "
+                "the switch show as events."),
     Subscribing("psubscribe", Subscribe<kPattern>, "As SUBSCRIBE."),
     Subscribing("ssubscribe", Subscribe<kSharded>,
                 "As SUBSCRIBE; the channels may be in different slots. When a cluster moves a "

@@ -19,7 +19,7 @@ class ClusterFeeds final : public Feeds {
   ClusterFeeds(Router& router, const Topics& topics)
       : Feeds(router.context(), topics),
         bus_([this](std::string_view wire) { topics_.Deliver(Message(wire)); }),
-        migrations_(*this, topics),
+        migrations_(context_, *this, topics),
         seats_(router, *this) {}
 
   void Add(const Topic& topic) override {
@@ -54,6 +54,7 @@ class ClusterFeeds final : public Feeds {
 
   void Tick() override {
     Feeds::Tick();
+    migrations_.Tick();
     ChooseNodes();
     seats_.Follow();
     if (!round_.running() && !(bus_.is_idle() && bus_.is_warm())) round_ = RunRound();

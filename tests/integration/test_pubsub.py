@@ -4,7 +4,8 @@ from typing import Any
 
 import pytest
 
-from harness import Chatter, Client, Deployment, Lab, Reply, Server, key_slot, wait_until
+from harness import Chatter, Client, Deployment, Lab, Reply, Server
+from harness import key_slot, server_version, wait_until
 
 # One on each of three even shards.
 CHANNELS = ["b", "q1", "a"]
@@ -139,6 +140,11 @@ def test_a_reshard_loses_no_message_and_causes_no_event(deployment: Deployment) 
     client = deployment.client()
 
     def write_all(*command: str) -> None:
+        if deployment.is_cluster and server_version()[1] >= (8, 4):
+            # An atomic migration this small is over before its events can be told apart.
+            client.ok("PUBLISH", "__key-marker", "")
+            while (event := events.read())[2] != b"__key-marker":
+                assert b"set" in event[2] + event[3] or b"restore" in event[2] + event[3]
         client.pipeline((command[0], key, *command[1:]) for key in keys)
         name = command[0].lower()
         expected = [[f"__keyspace@0__:{key}", name] for key in keys]
