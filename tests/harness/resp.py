@@ -6,7 +6,8 @@ Simple strings are `str`, bulk and verbatim strings `bytes`, errors `Error`, nul
 
 from typing import IO, Any, Sequence
 
-Argument = str | bytes | int | float
+# Anything but bytes is sent as its str().
+Argument = object
 Command = Sequence[Argument]
 Reply = Any
 

@@ -1,20 +1,18 @@
 """Waiting on conditions."""
 
 import time
-from typing import Callable, TypeVar
-
-T = TypeVar("T")
+from typing import Any, Callable
 
 # Generous, since it only runs out when a test fails, and machines may be slow or loaded.
 PATIENCE_SECONDS = 60.0
 
 
 def wait_until(
-    condition: Callable[[], T | None],
+    condition: Callable[[], object],
     what: str = "",
     timeout: float = PATIENCE_SECONDS,
     ignore: tuple[type[Exception], ...] = (),
-) -> T:
+) -> Any:
     """Returns the first true value of `condition`. An exception in `ignore` counts as false."""
     deadline = time.monotonic() + timeout
     pause = 0.002
