@@ -11,6 +11,8 @@ import time
 from typing import Any, Callable
 
 from harness import SLOT_COUNT, Cluster, Error, Lab, Process, Server, Traffic, wait_until
+from harness.models import MODELS
+from harness.traffic import CLUSTER_KINDS
 
 DURABLE: dict[str, Any] = {"appendonly": "yes", "appendfsync": "no"}
 TIMEOUT_SECONDS = 1
@@ -19,6 +21,8 @@ TIMEOUT_SECONDS = 1
 class Havoc(abc.ABC):
     """Three shards and two proxies. The first shard has a replica, and the last is behind a relay.
     The first proxy is never restarted, so that its memory can be watched."""
+
+    kinds = tuple(MODELS)
 
     def __init__(self, lab: Lab, seed: int) -> None:
         self.lab = lab
@@ -30,7 +34,9 @@ class Havoc(abc.ABC):
         # A sanitizer's quarantine would look like a leak.
         env = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=1"}
         self.proxies = [lab.proxy(workers=2, env=env, **config) for _ in range(2)]
-        self.traffic = Traffic(self.proxies, tolerant=True, groups=70, rate=100, seed=seed)
+        self.traffic = Traffic(
+            self.proxies, tolerant=True, kinds=self.kinds, groups=70, rate=100, seed=seed
+        )
         self.ctl = ["-c", lab.config_file(**config)]
         self.mover: Process | None = None
         self.moves_done = 0
@@ -153,9 +159,16 @@ class PlainHavoc(Havoc):
 
 
 class ClusterHavoc(Havoc):
+    kinds = CLUSTER_KINDS
+
     def start_servers(self) -> Server:
-        options = {"cluster_replica_no_failover": "yes", "cluster_allow_replica_migration": "no"}
-        nodes = self.lab.servers(4, cluster=True, **options, **DURABLE)
+        nodes = self.lab.servers(
+            4,
+            cluster=True,
+            cluster_replica_no_failover="yes",
+            cluster_allow_replica_migration="no",
+            **DURABLE,
+        )
         self.primaries = Cluster(nodes[:3], nodes[3:]).primaries
         return nodes[3]
 

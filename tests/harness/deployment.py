@@ -6,7 +6,7 @@ from .client import Client
 from .lab import Lab
 from .process import Process
 from .proxy import Proxy
-from .traffic import Traffic
+from .traffic import CLUSTER_KINDS, Traffic
 
 
 class Deployment:
@@ -53,6 +53,8 @@ class Deployment:
 
     def traffic(self, **options: Any) -> Traffic:
         """Checked traffic through every proxy started so far."""
+        if self.is_cluster:
+            options.setdefault("kinds", CLUSTER_KINDS)
         return Traffic(self.proxies, **options)
 
     def ctl(self, *arguments: object, **options: Any) -> Process:
