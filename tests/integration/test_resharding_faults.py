@@ -56,7 +56,7 @@ def test_a_stalled_mover_cannot_flip_and_starts_again(lab: Lab, max_hold: str) -
     mover, pause = pair.move_until("flip", str(key_slot("b")), "--max-hold", max_hold)
     pair.proxy.ok("SET", "b", "new")
     pair.proxy.ok("DEL", "{b}gone")
-    assert "the mover stalled" in pair.proxy.log
+    assert "during the hold of epoch" in pair.proxy.log
     pause.release()
     mover.finish()
     assert pair.proxy("MGET", "b", "{b}gone") == [b"new", None]
@@ -252,3 +252,23 @@ def test_the_fence_closes_a_frozen_proxys_links_to_replicas(plain: Deployment, l
             assert not has_link()
         plain.shards[1].ok("SET", "b", "new")
         assert reader("GET", "b") not in (b"old", None)
+
+
+@pytest.mark.parametrize("lost", ["source", "target"])
+def test_a_shard_lost_during_a_hold_can_be_replaced_by_its_replica(lab: Lab, lost: str) -> None:
+    pair = Relayed(lab)
+    end = 0 if lost == "source" else 1
+    pair.proxy.ok("MSET", "b", 1, "a", 2)
+    replica = lab.replica(pair.shards[end])
+    mover, pause = pair.move_until("flip", "0-4000", "--max-hold", "50s")
+    mover.freeze()
+    replica.wait_synced(pair.shards[end])
+    pair.shards[end].kill()
+    mover.kill()
+    pause.drop()
+    replica.ok("REPLICAOF", "NO", "ONE")
+    pair.ctl("replace", pair.relays[end], replica, "--yes")
+    pair.ctl("resume", "--yes")
+    wait_until(lambda: bool(pair.proxy("MGET", "b", "a") == [b"1", b"2"]), "both shards to serve")
+    source, target = (replica, pair.target) if lost == "source" else (pair.source, replica)
+    assert (source.keys(), target.keys()) == (set(), {b"a", b"b"})
