@@ -58,6 +58,7 @@ def test_shard_joins_and_leaves_with_its_replica(clustered: Deployment) -> None:
     clustered.ctl("add", f"localhost:{primary.port}", "--replica", replica, "--yes")
     replica.wait_synced(primary)
     assert replica.keys() == primary.keys() != set()
+    assert "not a shard" in clustered.ctl("remove", replica, "--yes", status=2).stderr
     clustered.ctl("remove", primary, "--yes")
     assert is_alone(primary) and is_alone(replica)
     assert all(len(node.ok("CLUSTER", "NODES").splitlines()) == 3 for node in clustered.shards)

@@ -58,7 +58,7 @@ def test_scale_takes_and_gives_back_spares(plain: Deployment) -> None:
     done = report(plain, "scale", 5, "--yes")
     assert done["joining"] == [str(spare) for spare in plain.spares]
     assert done["copied_keys"] == sum(len(spare.keys()) for spare in plain.spares)
-    assert done["moved_slots"] == 6552
+    assert done["moved_slots"] == 6553
     assert report(plain, "scale", 4, "--yes")["leaving"] == [str(plain.spares[1])]
     assert report(plain, "scale", 4)["message"] == "Nothing to do."
     assert report(plain, "check")["keys"] == 500

@@ -14,6 +14,8 @@
 namespace keyway::command {
 namespace {
 
+using Among = Session::Among;
+
 constexpr double kHeaviestWeight = 1e6;
 
 bool Contains(const std::vector<ShardId>& shards, ShardId shard) {
@@ -105,7 +107,7 @@ Task<Plan> PlanScaleOut(Session& session, size_t missing) {
   candidates.insert(candidates.end(), seeds.begin(), seeds.end());
   std::vector<Address> idle;
   for (const Address& server : candidates) {
-    const ShardState* member = co_await session.FindServer(server);
+    const ShardState* member = co_await session.FindServer(server, Among::kAllServers);
     if (member == nullptr && std::ranges::count(idle, server) == 0) idle.push_back(server);
     if (idle.size() == missing) co_return co_await PlanJoining(session, idle);
   }
@@ -118,7 +120,7 @@ Task<Plan> PlanScaleOut(Session& session, size_t missing) {
 Task<Plan> PlanScaleIn(Session& session, size_t excess) {
   std::vector<ShardId> spares;
   for (const Address& server : session.config.spares) {
-    const ShardState* member = co_await session.FindServer(server);
+    const ShardState* member = co_await session.FindServer(server, Among::kPrimaries);
     if (member != nullptr && !Contains(spares, member->id)) spares.push_back(member->id);
   }
   std::vector<ShardId> order = ShardsExcept(session.state, spares);
@@ -183,7 +185,7 @@ Task<> Add(Session& session) {
   for (const Address& server : all) {
     if (std::ranges::count(all, server) > 1)
       throw UsageError(server.ToString() + " is given twice");
-    const ShardState* member = co_await session.FindServer(server);
+    const ShardState* member = co_await session.FindServer(server, Among::kAllServers);
     if (member == nullptr) continue;
     throw Error(fmt::format("{} is part of shard {} already; `keywayctl rebalance` evens out slots",
                             server.ToString(), member->id));

@@ -69,13 +69,14 @@ void Session::RequireNoOpenPlan() const {
                           Printable(state.open_plan->rest.summary)));
 }
 
-Task<const ShardState*> Session::FindServer(Address server) {
+Task<const ShardState*> Session::FindServer(Address server, Among among) {
   const auto exact = std::ranges::find(state.shards, server, &ShardState::address);
   if (exact != state.shards.end()) co_return &*exact;
   const std::vector<std::string> wanted = co_await NamesOf(loop, server);
   for (const ShardState& shard : state.shards) {
     if (server.is_sentinel() && server.service == shard.address.service) co_return &shard;
-    std::vector<Address> members = shard.replicas;
+    std::vector<Address> members;
+    if (among == Among::kAllServers) members = shard.replicas;
     members.push_back(shard.primary);
     members.push_back(shard.address);
     for (const Address& member : members) {
@@ -86,13 +87,13 @@ Task<const ShardState*> Session::FindServer(Address server) {
   co_return nullptr;
 }
 
-Task<const ShardState*> Session::FindShard(std::string text) {
+Task<const ShardState*> Session::FindShard(std::string text, Among among) {
   if (const std::optional<ShardId> id = ParseNumber<ShardId>(text)) {
     const auto found = std::ranges::find(state.shards, *id, &ShardState::id);
     if (found != state.shards.end()) co_return &*found;
   } else {
     const Address server = Address::Parse(text);
-    const ShardState* shard = co_await FindServer(server);
+    const ShardState* shard = co_await FindServer(server, among);
     if (shard != nullptr) co_return shard;
   }
   throw UsageError(Printable(text) + " is not a shard; `keywayctl status` lists them");

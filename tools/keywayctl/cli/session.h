@@ -21,10 +21,11 @@ class Session {
   // Throws if a plan is open.
   void RequireNoOpenPlan() const;
 
-  // The shard that is, or has as a replica, this server, under any name for it; or null.
-  Task<const ShardState*> FindServer(Address server);
+  // The shard that has this server, under any name for it; or null.
+  enum class Among { kPrimaries, kAllServers };
+  Task<const ShardState*> FindServer(Address server, Among among);
   // By id or address. Throws UsageError if there is none.
-  Task<const ShardState*> FindShard(std::string text);
+  Task<const ShardState*> FindShard(std::string text, Among among = Among::kPrimaries);
 
   // Whether to go on: not in a dry run. Throws if the admin says no, or cannot be asked.
   Task<bool> Confirm(bool ask = true);

@@ -121,7 +121,8 @@ Task<> Replace(Session& session) {
 
 Task<> Failover(Session& session) {
   co_await session.Read();
-  const ShardState* shard = co_await session.FindShard(session.arguments.subject);
+  const ShardState* shard =
+      co_await session.FindShard(session.arguments.subject, Session::Among::kAllServers);
   session.output.Print(fmt::format("A replica will take over from {}.", shard->address.ToString()));
   const bool confirmed = co_await session.Confirm();
   if (!confirmed) co_return;

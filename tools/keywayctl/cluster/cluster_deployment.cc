@@ -280,6 +280,9 @@ class ClusterDeployment final : public Deployment {
     Node& source = nodes_.OfShard(transfer.source);
     Node& target = nodes_.OfShard(transfer.target);
     const Migration migration{nodes_, source, target, options, progress};
+    const auto serving = [&] { return source.serving && target.serving; };
+    if (!serving()) progress.Step("waiting for the nodes to report cluster_state:ok");
+    co_await nodes_.WaitUntil(serving, "cluster_state:ok", options.stop);
     const bool atomic = !half_moved && CanMigrateAtomically(source, target);
     progress.Step(fmt::format("moving {} slots from {} to {}, {}", transfer.slots.count(),
                               source.name(), target.name(), atomic ? "atomically" : "key by key"));

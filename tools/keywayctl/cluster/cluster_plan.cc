@@ -9,18 +9,17 @@
 namespace keyway {
 namespace {
 
-constexpr std::string_view kLibrary = "__keyway_plan";
 constexpr size_t kLongestTextBytes = 500;
 
 // Each fact is a comment of the form "--name value".
 std::string ToCode(const ClusterPlan& plan) {
-  std::string code = fmt::format("#!lua name={}\n--summary {}\n--admin {}\n", kLibrary,
+  std::string code = fmt::format("#!lua name={}\n--summary {}\n--admin {}\n", kPlanLibrary,
                                  Printable(plan.summary, kLongestTextBytes), Printable(plan.admin));
   for (const auto& [target, slots] : plan.gains) {
     code += fmt::format("--gain {} {}\n", target, FormatSlots(slots));
   }
   for (const std::string& id : plan.leaving) code += fmt::format("--leave {}\n", id);
-  return code + fmt::format("redis.register_function('{}', function() end)\n", kLibrary);
+  return code + fmt::format("redis.register_function('{}', function() end)\n", kPlanLibrary);
 }
 
 ClusterPlan FromCode(std::string_view code) {
@@ -33,7 +32,7 @@ ClusterPlan FromCode(std::string_view code) {
     if (name == "--leave") plan.leaving.push_back(value);
     if (name != "--gain") continue;
     const std::optional<SlotSet> slots = ParseSlots(value.substr(value.find(' ') + 1));
-    if (!slots) throw Error(fmt::format("the function library {} is damaged", kLibrary));
+    if (!slots) throw Error(fmt::format("the function library {} is damaged", kPlanLibrary));
     plan.gains[value.substr(0, value.find(' '))] = *slots;
   }
   return plan;
@@ -54,7 +53,7 @@ Task<std::vector<Reply>> AskPrimaries(Nodes& nodes, std::string request) {
 
 Task<std::optional<ClusterPlan>> LoadPlan(Nodes& nodes) {
   const std::vector<Reply> lists = co_await AskPrimaries(
-      nodes, resp::Encode("FUNCTION", "LIST", "WITHCODE", "LIBRARYNAME", kLibrary));
+      nodes, resp::Encode("FUNCTION", "LIST", "WITHCODE", "LIBRARYNAME", kPlanLibrary));
   for (const Reply& list : lists) {
     if (!list.items.empty()) co_return FromCode(list[0].Field("library_code").text);
   }
@@ -68,9 +67,10 @@ Task<bool> StorePlan(Nodes& nodes, const ClusterPlan& plan) {
 }
 
 Task<> ErasePlan(Nodes& nodes) {
-  co_await AskPrimaries(nodes, resp::Encode("FUNCTION", "DELETE", kLibrary));
+  co_await AskPrimaries(nodes, resp::Encode("FUNCTION", "DELETE", kPlanLibrary));
   const std::optional<ClusterPlan> left = co_await LoadPlan(nodes);
-  if (left) throw Error(fmt::format("a node refuses to delete the function library {}", kLibrary));
+  if (left)
+    throw Error(fmt::format("a node refuses to delete the function library {}", kPlanLibrary));
 }
 
 }  // namespace keyway

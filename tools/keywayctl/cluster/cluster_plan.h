@@ -9,6 +9,8 @@
 
 namespace keyway {
 
+inline constexpr std::string_view kPlanLibrary = "__keyway_plan";
+
 // A plan in terms of node ids. While it is open, the primaries keep it in a function library, which
 // is no key and which their replicas get too.
 struct ClusterPlan {

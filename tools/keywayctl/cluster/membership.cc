@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "common/net/resolver.h"
 #include "common/topology/server_facts.h"
+#include "tools/keywayctl/cluster/cluster_plan.h"
 
 namespace keyway {
 namespace {
@@ -43,7 +44,7 @@ Task<> Reset(Loop& loop, const Node& node, const StopRequest& stop) {
     stop.ThrowIfRequested();
     co_await Sleep(loop, kLoadingPoll);
   }
-  co_await node.server().Try("FUNCTION", "FLUSH");
+  co_await node.server().Try("FUNCTION", "DELETE", kPlanLibrary);
 }
 
 }  // namespace

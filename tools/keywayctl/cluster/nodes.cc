@@ -26,7 +26,10 @@ Connection& Node::server() const {
 }
 
 Task<> Node::Reread() {
+  Future<Reply> info_reply = server().Call("CLUSTER", "INFO");
   view = co_await ReadClusterView(server());
+  const Reply info = co_await info_reply;
+  serving = InfoField(info.text, "cluster_state") == "ok";
   if (view.self().id != id()) throw Error(name() + " is another node now");
   // Its address stays as the others know it.
   const ClusterNode known = std::exchange(self, view.self());

@@ -23,6 +23,7 @@ struct Node {
 
   ClusterNode self;  // by its own word if it answers
   ClusterView view;
+  bool serving = false;  // one that has just joined refuses commands for some seconds
   std::unique_ptr<Connection> connection;
   std::string failure;
 };
