@@ -147,6 +147,16 @@ def test_changes_that_the_source_does_not_report_reach_the_target(lab: Lab) -> N
     assert not contents(pair.source)
 
 
+def test_many_streams_are_held_in_groups_or_only_for_writes(lab: Lab) -> None:
+    pair = Pair.start(lab)
+    streams = [*keys_in(MOVING, 1500), *(f"{TAG}{number}" for number in range(2000))]
+    run(pair.source, [("XGROUP", "CREATE", name, "g", 0, "MKSTREAM") for name in streams])
+    report = pair.move()
+    assert report["holds"] > 4 and report["longest_write_hold_ms"] > 0
+    assert pair.target.keys() == {name.encode() for name in streams}
+    assert pair.target.calls("restore") < len(streams) + 10, "unchanged streams were sent again"
+
+
 def test_a_key_written_to_the_source_after_the_flip_is_not_left_there(lab: Lab) -> None:
     pair = Pair.start(lab, relayed=True, save="3600 1")
     pair.source.ok("SET", TAG, 1)

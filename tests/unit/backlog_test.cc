@@ -26,6 +26,7 @@ TEST(Backlog, IgnoresSlotsThatHaveFlipped) {
   backlog.Forget(SlotSet().set(HashSlot("a")));
   backlog.Written("a");
   backlog.Add({.name = "{a}stream"});
+  EXPECT_TRUE(backlog.missed_a_write());
   EXPECT_TRUE(backlog.TakeWritten(kAll, true).empty());
   EXPECT_TRUE(backlog.TakeStreams(kAll).empty());
 }

@@ -87,6 +87,7 @@ class RedisCopier final : public Copier {
   Task<SlotSet> RunFinish(SlotSet slots);
   Task<> RunWipe(SlotSet slots);
   Task<bool> KnowsEveryKey(SlotSet slots);
+  Task<> DeleteBigKeys(SlotSet slots);
   Task<> RescanLost(SlotSet slots, Traffic traffic);
   Task<> RequireReplicas();
   Task<> RequireTargetPrimary();
@@ -197,6 +198,7 @@ Task<> RedisCopier::CleanUp(SlotSet slots) {
   const bool known = co_await KnowsEveryKey(slots);
   if ((backlog_.moving() & ~slots).none()) watch_.Stop();
   co_await RequireTargetPrimary();
+  co_await DeleteBigKeys(slots);
   if (known) {
     Overlap deleting;
     for (const Batch& unlink : passes_.census().unlinks()) {
@@ -225,6 +227,18 @@ Task<bool> RedisCopier::KnowsEveryKey(SlotSet slots) {
     co_return false;
   }
   co_return passes_.census().complete() && !backlog_.missed_a_write();
+}
+
+// One at a time, since even UNLINK frees a string at once.
+Task<> RedisCopier::DeleteBigKeys(SlotSet slots) {
+  Overlap deleting;
+  for (const auto& big : passes_.big_keys()) {
+    const auto& [database, name] = big.first;
+    if (!slots[pins_.SlotOf(name, database)]) continue;
+    const Batch unlink = UnlinkRequest({database, {name}});
+    co_await Delete(*source_, unlink, deleting);
+    co_await deleting.Flush();
+  }
 }
 
 Task<> RedisCopier::RescanLost(SlotSet slots, Traffic traffic) {

@@ -203,6 +203,7 @@ Task<> Passes::CopyGroups(Window& window, CopiedStream stream, Microseconds brie
 
 Task<> Passes::CopyBig(BigKey key, Traffic traffic) {
   const KeyId id(key.database, key.name);
+  int& live_attempts = big_keys_[id];
   if (traffic == Traffic::kSettled) {
     if (expiring_fields_.contains(id)) co_return;  // the same fields expire on the target
     throw Error(
@@ -211,7 +212,7 @@ Task<> Passes::CopyBig(BigKey key, Traffic traffic) {
                     Printable(key.name), ends_.source.address().ToString()));
   }
   const bool live = traffic == Traffic::kLive;
-  if (traffic == Traffic::kHeld || (live && ++live_attempts_[id] > kMaxLiveAttempts)) {
+  if (traffic == Traffic::kHeld || (live && ++live_attempts > kMaxLiveAttempts)) {
     Leave(key);
     co_return;
   }

@@ -26,6 +26,8 @@ enum class Traffic : uint8_t {
 // The two ways to go over a move's keys: scan the source for them, or work off the backlog.
 class Passes {
  public:
+  using KeyId = std::pair<int, std::string>;  // a database and a name
+
   Passes(Loop& loop, Ends& ends, Backlog& backlog, Watch& watch, const Pins& pins,
          const MoveOptions& options, Progress& progress);
 
@@ -37,10 +39,10 @@ class Passes {
   // The slots in which the last Recopy had to leave something.
   const SlotSet& unfinished() const { return unfinished_; }
   const Census& census() const { return census_; }
+  // Every key that was found big, with the attempts to copy it under live traffic.
+  const std::map<KeyId, int>& big_keys() const { return big_keys_; }
 
  private:
-  using KeyId = std::pair<int, std::string>;
-
   // Batches in flight at once, so that both servers and this process work side by side.
   struct Window {
     Task<> Shrink(size_t size);
@@ -68,8 +70,8 @@ class Passes {
   Progress& progress_;
   Throttle throttle_;
   SlotSet unfinished_;
-  std::map<KeyId, int> live_attempts_;  // at big keys
-  std::set<KeyId> expiring_fields_;     // big keys that change with nobody writing
+  std::map<KeyId, int> big_keys_;
+  std::set<KeyId> expiring_fields_;  // big keys that change with nobody writing
   Census census_;
 };
 
