@@ -1,15 +1,15 @@
 """Where clients come in, and who is turned away."""
 
 import contextlib
+import re
 import resource
 import ssl
 import stat
-from pathlib import Path
 from typing import Any
 
 import pytest
 
-from harness import Certificates, Client, Lab, Proxy, wait_until
+from harness import Certificates, Client, Lab, wait_until
 
 PASSWORD: dict[str, Any] = {"password": "secret"}
 
@@ -24,11 +24,6 @@ def first_reply(address: str) -> bytes:
     with Client(address) as client:
         client.send("PING")
         return client.read_raw()
-
-
-def cpu_ticks(proxy: Proxy) -> int:
-    fields = Path(f"/proc/{proxy.pid}/stat").read_text().rpartition(") ")[2].split()
-    return int(fields[11]) + int(fields[12])
 
 
 @pytest.mark.workers
@@ -115,11 +110,12 @@ def test_with_no_descriptor_left_it_waits_without_spinning(lab: Lab) -> None:
         resource.prlimit(proxy.pid, resource.RLIMIT_NOFILE, (3, hard))
         with proxy.client() as late:
             proxy.wait_for_log("new connections must wait")
-            before = cpu_ticks(proxy)
-            assert not late.has_input(within=0.5)
-            assert cpu_ticks(proxy) - before < 15
+            assert not late.has_input(within=0.2)
             resource.prlimit(proxy.pid, resource.RLIMIT_NOFILE, (soft, hard))
             assert [early("INCR", "a"), late("INCR", "a")] == [2, 3]
+    assert proxy.stop() == 0
+    retries = re.findall(r"left out (\d+) more like this: new connections", proxy.log)
+    assert sum(map(int, retries)) < 200
 
 
 def test_shards_that_need_no_password_are_never_exposed(lab: Lab) -> None:
@@ -128,7 +124,7 @@ def test_shards_that_need_no_password_are_never_exposed(lab: Lab) -> None:
     with shard.frozen():
         proxy = lab.proxy(shards=shard, listen=listen, user="keyway", wait=False, **PASSWORD)
         proxy.wait_for_log("listening on")
-        assert first_reply(address).startswith(b"-LOADING")
+        assert first_reply(address) == b"-LOADING Keyway is waiting for its shards\r\n"
     assert proxy.wait() == 2
     assert "since the shards need no password" in proxy.log
 
