@@ -1,8 +1,10 @@
 """The proxy in front of a cluster that changes."""
 
+import json
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -10,6 +12,8 @@ import pytest
 from harness import Deployment, Error, Lab, Traffic, key_slot, keys_in, wait_until
 
 pytestmark = pytest.mark.deploy(spares=0)
+IPV6_ADDRESSES = Path("/proc/net/if_inet6")
+HAS_IPV6 = IPV6_ADDRESSES.exists() and " lo" in IPV6_ADDRESSES.read_text()
 KEYS = ("b", "q1", "a")
 
 
@@ -19,8 +23,12 @@ KEYS = ("b", "q1", "a")
         {"cluster_announce_hostname": "localhost", "cluster_preferred_endpoint_type": "hostname"},
         {"cluster_preferred_endpoint_type": "unknown-endpoint", "password": "secret"},
         {"tls": True},
+        pytest.param(
+            {"bind": "127.0.0.1 ::1", "cluster_announce_ip": "::1"},
+            marks=pytest.mark.skipif(not HAS_IPV6, reason="no IPv6 loopback"),
+        ),
     ],
-    ids=["hostname", "unknown-endpoint", "tls"],
+    ids=["hostname", "unknown-endpoint", "tls", "ipv6"],
 )
 def test_one_seed_finds_every_node_and_redirects_match(lab: Lab, options: dict[str, Any]) -> None:
     cluster = lab.cluster(2, **options)
@@ -32,7 +40,9 @@ def test_one_seed_finds_every_node_and_redirects_match(lab: Lab, options: dict[s
     client = lab.proxy(login={"password": password}, **config).client()
     client.ok("MSET", "b", 1, "a", 2)
     assert [node.keys() for node in cluster.nodes] == [{b"b"}, {b"a"}]
-    lab.ctl("-c", lab.config_file(**config), "move", key_slot("a"), "--to", cluster.nodes[0], "-y")
+    flags = ("-c", lab.config_file(**config))
+    first = json.loads(lab.ctl(*flags, "locate", "b", "--json").stdout)["address"]
+    lab.ctl(*flags, "move", key_slot("a"), "--to", first, "--yes")
     assert client("MGET", "b", "a") == [b"1", b"2"]
     assert cluster.nodes[0].keys() == {b"a", b"b"}
 

@@ -19,7 +19,7 @@ void ShardState::ReadInfo(std::string_view info) {
     if (!line.starts_with("db") || colon == std::string_view::npos) continue;
     const auto database = ParseNumber<int>(line.substr(2, colon - 2));
     const auto count = ParseNumber(PairField(line.substr(colon + 1), "keys", ','));
-    if (database && count) keys[*database] = *count;
+    if (database && count && *count > 0) keys[*database] = *count;
   }
   const int64_t overhead = number("used_memory_startup") + number("mem_clients_normal") +
                            number("mem_replication_backlog") + number("mem_cluster_links");

@@ -15,6 +15,7 @@ struct ShardState {
   // Fills in the figures from the text of INFO, with its memory and keyspace sections.
   void ReadInfo(std::string_view info);
   int64_t TotalKeys() const;
+  int64_t MeanKeyBytes() const { return keys.empty() ? 0 : data_bytes / TotalKeys(); }
 
   ShardId id = 0;
   Address address;  // what users call it; may be a Sentinel address

@@ -123,7 +123,7 @@ Task<> MigrateAtomically(Migration migration, SlotSet slots) {
   const Reply info = co_await migration.source.server().Call("INFO");
   ShardState source;
   source.ReadInfo(info.text);
-  const int64_t key_bytes = source.data_bytes / std::max<int64_t>(1, source.TotalKeys());
+  const int64_t key_bytes = source.MeanKeyBytes();
   const std::vector<SlotCount> counts = co_await CountKeysBySlot(migration.source.server(), slots);
   Throttle throttle(loop, migration.options);
   for (auto next = counts.begin(); next != counts.end();) {

@@ -36,6 +36,15 @@ Task<ShardState> Describe(Nodes& nodes, const Node& node) {
   co_return shard;
 }
 
+SlotSet MarkedSlots(Nodes& nodes) {
+  SlotSet slots;
+  for (const Node* node : nodes.Primaries()) {
+    for (const auto& mark : node->self.migrating) slots.set(mark.first);
+    for (const auto& mark : node->self.importing) slots.set(mark.first);
+  }
+  return slots;
+}
+
 void Append(std::vector<Transfer>& transfers, const Transfer& more) {
   for (Transfer& transfer : transfers) {
     if (transfer.source != more.source || transfer.target != more.target) continue;
@@ -87,6 +96,13 @@ class ClusterDeployment final : public Deployment {
       state.faults.push_back(node->name() + " disagrees with the others about nodes or slots");
     }
     state.open_plan = DescribeOpenPlan();
+    SlotSet stuck = MarkedSlots(nodes_);
+    if (state.open_plan) stuck &= ~state.open_plan->in_transit;
+    if (stuck.any()) {
+      state.faults.push_back("slots " + FormatSlots(stuck) +
+                             " are marked as moving, but no primary is at the other end; CLUSTER "
+                             "SETSLOT clears a mark");
+    }
     co_return state;
   }
 
@@ -125,7 +141,7 @@ class ClusterDeployment final : public Deployment {
       const ShardState& source = shards.at(transfer.source);
       const std::vector<SlotCount> counts =
           co_await CountKeysBySlot(nodes_.OfShard(source.id).server(), transfer.slots);
-      const int64_t key_bytes = source.data_bytes / std::max<int64_t>(1, source.TotalKeys());
+      const int64_t key_bytes = source.MeanKeyBytes();
       for (const SlotCount& count : counts) arriving[transfer.target] += count.keys * key_bytes;
     }
     for (const auto& entry : arriving) CheckRoom(shards.at(entry.first), entry.second);

@@ -48,7 +48,7 @@ class Leveller {
     for (Slot slot = 0; slot < kSlotCount; ++slot) owners_.push_back(map.OwnerOf(slot));
     for (ShardId shard = 0; shard < kMaxShards; ++shard) {
       surplus_[shard] -= quotas[shard];
-      if (surplus_[shard] < 0) takers_.insert(takers_.begin(), shard);
+      if (quotas[shard] > 0) takers_.insert(takers_.begin(), shard);
     }
   }
 
