@@ -110,7 +110,7 @@ class ClusterFeeds final : public Feeds {
     ChooseNodes();
   }
 
-  void OnClose(Feed& /*feed*/) override { ChooseNodes(); }
+  void OnClose() override { ChooseNodes(); }
 
   void OnMessage(Feed& feed, const Message& message) override {
     if (!message.is_published()) return seats_.OnLost(feed.shard(), message.topic);
@@ -119,7 +119,9 @@ class ClusterFeeds final : public Feeds {
     if (event) return migrations_.OnEvent(feed.shard(), message, *event);
     if (message.kind == TopicKind::kSharded) return topics_.Deliver(message);
     bus_.OnMessage(feed.shard(), message.wire.bytes);
-    if (bus_.bytes() > kMaxHeldBackBytes) bus_.SetStandby(bus_.standby());
+    if (bus_.bytes() <= kMaxHeldBackBytes) return;
+    if (feed.shard() == bus_.standby()) bus_.HandOver();  // it is the lead that has fallen behind
+    ChooseStandby();
   }
 
   const Topic migration_topic_{TopicKind::kPattern, std::string(MigrationFilter::kPattern)};

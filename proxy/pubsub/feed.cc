@@ -118,7 +118,7 @@ void Feed::OnChange(Link& /*link*/) {
     context_.loop.Schedule(*this);
   } else if (closed && open_) {
     open_ = false;
-    owner_.OnClose(*this);
+    owner_.OnClose();
     context_.loop.Schedule(*this);
   }
   if (closed) Release(std::exchange(syncs_, {}));

@@ -16,7 +16,7 @@ class Feed final : private Link::Owner, private Receiver, private Chore {
    public:
     // The link is new, so it has no subscription.
     virtual void OnOpen(Feed& feed) = 0;
-    virtual void OnClose(Feed& feed) = 0;
+    virtual void OnClose() {}
     // A published message, or the server's notice that it has ended a sharded subscription.
     virtual void OnMessage(Feed& feed, const Message& message) = 0;
 

@@ -63,7 +63,7 @@ class PlainFeeds final : public Feeds {
     if (const std::optional<Move>& move = context_.topology->move) {
       Feed* target = Find(move->target);
       const bool unready = target != nullptr && target->link().failure().empty() &&
-                           !streams_[move->target].subscribed;
+                           !(target->link().ready() && streams_[move->target].subscribed);
       const bool elsewhere = source_ != move->source || target_ != move->target;
       if (unready || (target_ != kNoShard && elsewhere)) return;
     }
@@ -77,6 +77,7 @@ class PlainFeeds final : public Feeds {
 
   void OnOpen(Feed& feed) override {
     Stream& stream = streams_[feed.shard()];
+    stream.subscribed = false;
     stream.opening = Open(feed, stream);
   }
 
@@ -92,8 +93,6 @@ class PlainFeeds final : public Feeds {
     stream.subscribed = true;
     if (feed.link().ready()) Rename();
   }
-
-  void OnClose(Feed& feed) override { streams_[feed.shard()].subscribed = false; }
 
   void OnMessage(Feed& feed, const Message& message) override {
     const std::optional<KeyEvent> event = KeyEvent::Of(message);

@@ -16,6 +16,7 @@ from harness.traffic import CLUSTER_KINDS
 
 DURABLE: dict[str, Any] = {"appendonly": "yes", "appendfsync": "no"}
 TIMEOUT_SECONDS = 1
+MANUAL_FAILOVER_SECONDS = 5  # after which a cluster node gives it up
 
 
 class Havoc(abc.ABC):
@@ -30,7 +31,7 @@ class Havoc(abc.ABC):
         self.primaries: list[Server] = []
         self.replica = self.start_servers()
         self.relay = lab.relay(self.primaries[2])
-        config = self.configure() | {"timeout": f"{TIMEOUT_SECONDS}s"}
+        config: dict[str, Any] = self.configure() | {"timeout": f"{TIMEOUT_SECONDS}s"}
         # A sanitizer's quarantine would look like a leak.
         env = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=1"}
         self.proxies = [lab.proxy(workers=2, env=env, **config) for _ in range(2)]
@@ -187,7 +188,11 @@ class ClusterHavoc(Havoc):
         self.finish_moving()
         old, new = self.primaries[0], self.replica
         new.wait_synced(old)
+        # The others deny their votes to a replica that has not heard of the latest move.
         new.ok("CLUSTER", "FAILOVER")
-        wait_until(lambda: new.is_primary and not old.is_primary, "the replica to take over")
+        given_up = time.monotonic() + MANUAL_FAILOVER_SECONDS + 1
+        wait_until(lambda: not old.is_primary or time.monotonic() > given_up)
+        if not new.is_primary:
+            return False
         old.wait_synced(new)
         return True
