@@ -117,6 +117,21 @@ def test_plan_outlives_its_mover(clustered: Deployment, ending: str) -> None:
     assert_whole(clustered, keys)
 
 
+@pytest.mark.deploy(spares=0)
+def test_frozen_mover_is_shut_out_by_take_over(clustered: Deployment) -> None:
+    keys = fill(clustered, size=1000)
+    source, target = clustered.shards[:2]
+    held = len(source.keys())
+    mover = clustered.start_ctl("move", "0-4999", "--to", target, "--yes", "--max-rate", "50KB")
+    wait_until(lambda: len(source.keys()) < held, "the move to begin")
+    with mover.frozen():
+        clustered.ctl("resume", "--yes", "--take-over")
+        clustered.move(0, 4999, source)
+    assert mover.wait() == 1
+    assert len(source.keys()) == held
+    assert_whole(clustered, keys)
+
+
 @pytest.mark.skipif(ATOMIC, reason="atomic migration stalls nobody")
 @pytest.mark.deploy(spares=0)
 def test_big_key_is_named_and_stays_unless_forced(clustered: Deployment) -> None:
