@@ -69,6 +69,7 @@ class Relayed(Deployment):
 
     def __init__(self, lab: Lab, **server: Any) -> None:
         self.lab = lab
+        self.is_cluster = False
         self.shards = self.servers = lab.servers(2, **server)
         self.source, self.target = self.shards
         self.relays = [lab.relay(shard) for shard in self.shards]
