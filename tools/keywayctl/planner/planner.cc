@@ -123,8 +123,8 @@ std::vector<Transfer> PlanByWeight(const SlotMap& map, const std::map<ShardId, d
     if (share != std::floor(share)) may_round_up.push_back(shard);
   }
   // An odd slot costs no move where it already is.
-  std::ranges::stable_partition(may_round_up,
-                                [&](ShardId shard) { return owned[shard] > quotas[shard]; });
+  std::stable_partition(may_round_up.begin(), may_round_up.end(),
+                        [&](ShardId shard) { return owned[shard] > quotas[shard]; });
   int64_t odd_slots = slots - Total(quotas);
   for (const ShardId shard : may_round_up) {
     if (odd_slots-- > 0) ++quotas[shard];
