@@ -96,18 +96,18 @@ class Tracker : public testing::Test {
  protected:
   Tracker() {
     for (int round = 0; round < 2; ++round) {
-      for (const ShardId shard : {kSource, kThird, kTarget}) See(shard, hold);
+      for (const ShardId shard : {kSource, kThird, kTarget}) See(shard, hold_);
     }
   }
 
-  const Address& At(ShardId shard) const { return hold->At(shard).address; }
+  const Address& At(ShardId shard) const { return hold_->At(shard).address; }
   void See(ShardId shard, const MapPtr& map) {
-    tracker.Saw(At(shard), tracker.NextTicket(), run_ids[shard], map);
+    tracker_.Saw(At(shard), tracker_.NextTicket(), run_ids_[shard], map);
   }
-  std::string Held() const { return FormatSlots(tracker.CurrentMove().value().held); }
+  std::string Held() const { return FormatSlots(tracker_.CurrentMove().value().held); }
   MapPtr Flip() const {
-    StoredMap flip = hold->Next();
-    flip.OpenMove().flipped = hold->OpenMove().held;
+    StoredMap flip = hold_->Next();
+    flip.OpenMove().flipped = hold_->OpenMove().held;
     flip.Give(flip.OpenMove().flipped, kTarget);
     return Share(flip);
   }
@@ -115,67 +115,67 @@ class Tracker : public testing::Test {
   static constexpr ShardId kSource = 0;
   static constexpr ShardId kThird = 2;
   static constexpr ShardId kTarget = 3;
-  const MapPtr hold = Share(StoredMap::Parse(FixtureText()));
-  std::map<ShardId, std::string> run_ids = {{kSource, hold->OpenMove().source_run_id},
-                                            {kThird, "third"},
-                                            {kTarget, hold->OpenMove().target_run_id}};
-  MapTracker tracker{"test"};
+  const MapPtr hold_ = Share(StoredMap::Parse(FixtureText()));
+  std::map<ShardId, std::string> run_ids_ = {{kSource, hold_->OpenMove().source_run_id},
+                                             {kThird, "third"},
+                                             {kTarget, hold_->OpenMove().target_run_id}};
+  MapTracker tracker_{"test"};
 };
 
 TEST_F(Tracker, AFlipCountsOnlyOnceTheTargetStoresIt) {
   const MapPtr flip = Flip();
   See(kSource, flip);
   EXPECT_EQ(Held(), "100-149,200");
-  EXPECT_FALSE(tracker.WriteFor(At(kThird)));
-  EXPECT_EQ(tracker.WriteFor(At(kTarget)).value().next, flip);
+  EXPECT_FALSE(tracker_.WriteFor(At(kThird)));
+  EXPECT_EQ(tracker_.WriteFor(At(kTarget)).value().next, flip);
   See(kTarget, flip);
   EXPECT_EQ(Held(), "");
-  EXPECT_EQ(tracker.WriteFor(At(kThird)).value().next, flip);
+  EXPECT_EQ(tracker_.WriteFor(At(kThird)).value().next, flip);
 }
 
 TEST_F(Tracker, AFlipIsTakenBackFromATargetThatCameBackWithoutIt) {
   const MapPtr flip = Flip();
   See(kSource, flip);
-  run_ids[kTarget] = "restarted";
+  run_ids_[kTarget] = "restarted";
   See(kTarget, nullptr);
-  EXPECT_FALSE(tracker.WriteFor(At(kTarget)));
-  See(kThird, hold);
+  EXPECT_FALSE(tracker_.WriteFor(At(kTarget)));
+  See(kThird, hold_);
   See(kSource, flip);
-  EXPECT_EQ(tracker.WriteFor(At(kTarget)).value().next->slots.OwnerOf(100), kSource);
+  EXPECT_EQ(tracker_.WriteFor(At(kTarget)).value().next->slots.OwnerOf(100), kSource);
 }
 
 TEST_F(Tracker, TheTargetDecidesAndSkipsAnEpochOnceTheSourceIsReplaced) {
-  run_ids[kSource] = "promoted";
-  See(kSource, hold);
-  tracker.KilledMover("promoted", hold);
+  run_ids_[kSource] = "promoted";
+  See(kSource, hold_);
+  tracker_.KilledMover("promoted", hold_);
   EXPECT_EQ(Held(), "100-299");
-  const MapPtr decision = tracker.WriteFor(At(kTarget)).value().next;
-  EXPECT_EQ(decision->epoch, hold->epoch + 2);
-  EXPECT_EQ(decision->slots, hold->slots);
+  const MapPtr decision = tracker_.WriteFor(At(kTarget)).value().next;
+  EXPECT_EQ(decision->epoch, hold_->epoch + 2);
+  EXPECT_EQ(decision->slots, hold_->slots);
   See(kTarget, decision);
   EXPECT_EQ(Held(), "");
 }
 
 TEST_F(Tracker, KillingTheMoverEndsOnlyThatHold) {
-  tracker.KilledMover(run_ids[kSource], hold);
+  tracker_.KilledMover(run_ids_[kSource], hold_);
   EXPECT_EQ(Held(), "");
-  StoredMap again = hold->Next();
+  StoredMap again = hold_->Next();
   again.OpenMove().held[120] = true;
   See(kSource, Share(again));
-  tracker.KilledMover(run_ids[kSource], hold);
+  tracker_.KilledMover(run_ids_[kSource], hold_);
   EXPECT_EQ(Held(), "120");
 }
 
 TEST_F(Tracker, ARestartedShardIsDoubtedUntilTheOthersWereReadAgain) {
-  const MapTracker::Ticket earlier = tracker.NextTicket();
-  run_ids[kThird] = "restarted";
-  See(kThird, hold);
-  See(kSource, hold);
-  tracker.Saw(At(kTarget), earlier, run_ids[kTarget], hold);
-  EXPECT_FALSE(tracker.Trusts(At(kThird)));
-  EXPECT_TRUE(tracker.NeedsRead(At(kTarget)));
-  tracker.Lost(At(kTarget), tracker.NextTicket());
-  EXPECT_TRUE(tracker.Trusts(At(kThird)));
+  const MapTracker::Ticket earlier = tracker_.NextTicket();
+  run_ids_[kThird] = "restarted";
+  See(kThird, hold_);
+  See(kSource, hold_);
+  tracker_.Saw(At(kTarget), earlier, run_ids_[kTarget], hold_);
+  EXPECT_FALSE(tracker_.Trusts(At(kThird)));
+  EXPECT_TRUE(tracker_.NeedsRead(At(kTarget)));
+  tracker_.Lost(At(kTarget), tracker_.NextTicket());
+  EXPECT_TRUE(tracker_.Trusts(At(kThird)));
 }
 
 }  // namespace
