@@ -23,12 +23,11 @@ bool FollowsInOrder(const Call& call, const Link& link) {
 }
 
 // A channel's messages all take one shard, which puts them in order.
-template <TopicKind kKind>
 Progress Publish(const Call& call) {
   Session& session = call.session;
   if (IsOwnChannel(call.args[1])) return call.Answer(kReservedChannel);
   const Slot slot = HashSlot(call.args[1]);
-  if (kKind == TopicKind::kSharded && call.services.hub.AwaitsSubscribers(slot)) {
+  if (call.services.hub.HasJustMoved(slot)) {
     call.router().Park(session);
     return Progress::kWait;
   }
@@ -142,15 +141,19 @@ constexpr std::string_view kCountNote =
 
 using enum TopicKind;
 constexpr std::array kRules = {
-    Rule{.name = "publish",
-         .way = Publish<kChannel>,
-         .note = "Counts each proxy worker that has subscribers once for each matching channel or "
-                 "pattern, so only 0 is exact. Order is kept on a channel, but not between "
-                 "channels; a PUBLISH in a script or transaction takes the shard of its keys. On a "
-                 "cluster, one to a keyspace event's channel arrives once for each primary.",
-         .checked_by_shard = true},
+    Rule{
+        .name = "publish",
+        .way = Publish,
+        .note =
+            "Counts each proxy worker that has subscribers once for each matching channel or "
+            "pattern, so only 0 is exact. Order is kept on a channel, but not between channels; a "
+            "PUBLISH in a script or transaction takes the shard of its keys. When a cluster moves "
+            "the channel's slot, PUBLISH waits 100 ms for the cluster's bus to deliver the earlier "
+            "messages; for a moment, messages sent through different proxies may change places. On "
+            "a cluster, a message to a keyspace event's channel arrives once for each primary.",
+        .checked_by_shard = true},
     Rule{.name = "spublish",
-         .way = Publish<kSharded>,
+         .way = Publish,
          .note = "Counts as PUBLISH does.",
          .checked_by_shard = true},
     Subscribing("subscribe", Subscribe<kChannel>,

@@ -103,7 +103,7 @@ bool Hub::Release(Listener& listener, Topic& topic) {
   return ended != nullptr;
 }
 
-bool Hub::AwaitsSubscribers(Slot slot) const {
+bool Hub::HasJustMoved(Slot slot) const {
   return std::ranges::any_of(moved_, [slot](const Moved& moved) { return moved.slots[slot]; });
 }
 

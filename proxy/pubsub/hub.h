@@ -23,9 +23,9 @@ class Hub {
   // Ends all of a client's subscriptions, without a word.
   void Drop(Listener& listener);
 
-  // Whether a cluster has only just moved this slot, so that subscribers to its sharded channels
-  // may not have arrived yet.
-  bool AwaitsSubscribers(Slot slot) const;
+  // Whether a cluster has only just moved this slot, so that a message sent to its new owner could
+  // overtake those on the bus, or get there before the subscribers to a sharded channel.
+  bool HasJustMoved(Slot slot) const;
 
   // Call after the router has adopted a topology.
   void Follow();

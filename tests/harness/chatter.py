@@ -16,12 +16,17 @@ class Chatter:
     turn. At the end, a subscriber on every proxy must have got each number once, and in order."""
 
     def __init__(
-        self, proxies: Sequence[Service], channels: Sequence[str], sharded: bool = False
+        self,
+        proxies: Sequence[Service],
+        channels: Sequence[str],
+        sharded: bool = False,
+        publishers: int | None = None,
     ) -> None:
+        """`publishers` is the number of the proxies to publish through, if not all."""
         self.count = 0
         self._channels = channels
         self._prefix = "S" if sharded else ""
-        self._publishers = [proxy.client() for proxy in proxies]
+        self._publishers = [proxy.client() for proxy in proxies[:publishers]]
         self._subscribers = [proxy.client() for proxy in proxies]
         self._failure: Exception | None = None
         self._stopping = threading.Event()
@@ -67,7 +72,7 @@ class Chatter:
         assert not self._failure, self._failure
         due = {channel.encode(): 0 for channel in self._channels}
         for _ in range(self.count * len(due)):
-            _, channel, number = subscriber.read()
-            assert int(number) == due[channel], f"{channel}: got {number}, not {due[channel]}"
+            _, channel, number = message = subscriber.read()
+            assert int(number) == due[channel], f"got {message}, not {due[channel]}"
             due[channel] += 1
         assert subscriber(f"{self._prefix}UNSUBSCRIBE")[0].endswith(b"unsubscribe")

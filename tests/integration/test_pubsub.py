@@ -39,7 +39,7 @@ def test_subscribers_get_one_servers_bytes(deployment: Deployment) -> None:
     big = "x" * 100_000
     # Who sends what, and how many replies and messages the subscriber then reads.
     script = f"""sub 1 UNSUBSCRIBE | sub 2 PUNSUBSCRIBE x y | sub 1 SUNSUBSCRIBE | sub 1 SUBSCRIBE
-        | sub 4 SUBSCRIBE b q1 a b | pub 1 PUBLISH b 1 | pub 1 PUBLISH q1 {big} | pub 0 PUBLISH c 1
+        | sub 4 SUBSCRIBE b q1 a b | pub 1 PUBLISH b 1 | pub 1 PUBLISH q1 {big} | pub 0 PUBLISH e 1
         | sub 2 PSUBSCRIBE a* [cd] | pub 2 PUBLISH a 2 | pub 1 PUBLISH d 3 | sub 1 PING
         | sub 1 PING x | sub 1 GET a | sub 2 SSUBSCRIBE a b | pub 1 SPUBLISH a 4
         | pub 0 SPUBLISH q1 5 | pub 0 PUBSUB NUMSUB a c | pub 0 PUBSUB NUMSUB | pub 0 PUBSUB NUMPAT
@@ -152,7 +152,9 @@ def test_a_reshard_loses_no_message_and_causes_no_event(deployment: Deployment) 
         found = [[field.decode() for field in events.read()[2:]] for _ in expected]
         assert sorted(found) == sorted(expected)
 
-    with Chatter(proxies, keys[:12]), Chatter(proxies, keys[:12], sharded=True):
+    # A cluster orders only the messages that one proxy publishes.
+    ordinary = Chatter(proxies, keys[:12], publishers=1 if deployment.is_cluster else None)
+    with ordinary, Chatter(proxies, keys[:12], sharded=True):
         write_all("SET", "1")
         deployment.scale_out()
         write_all("APPEND", "2")

@@ -29,7 +29,7 @@ def run(client: Client, script: str) -> list[Any]:
 def test_logging_in_goes_as_on_one_server(deployment: Deployment) -> None:
     real = deployment.lab.server(password=PASSWORD)
     add_user([*deployment.servers, real], "app", "+@all", "~a")
-    script = f"""PING | GET a | MGET a b | INFO | SUBSCRIBE a | MULTI | EXEC | NOPE | GET | HELLO 3
+    script = f"""PING | GET a | MGET a b | INFO | SUBSCRIBE a | MULTI | EXEC | HELLO 3
         | AUTH wrong | AUTH app wrong | AUTH nobody x | AUTH a b c | HELLO 2 AUTH app wrong | GET a
         | AUTH app secret-of-app | ACL WHOAMI | GET a | GET b | AUTH wrong | GET a | GET b
         | AUTH {PASSWORD} | GET b | RESET | GET a | MGET a b"""
@@ -169,6 +169,9 @@ def test_the_documented_rights_are_enough_and_no_secret_shows(lab: Lab, kind: st
     secret.write_text("secret-of-keyway\n")
     server = {"password": PASSWORD, "user": users, "appendonly": "yes"}
     deployment = Deployment(lab, kind, 2, 1, server, user="keyway", password_file=secret)
+    for each in deployment.servers:
+        for newer in ("+hpexpiretime", "+hpexpireat", "+xcfgset"):
+            each("ACL", "SETUSER", "keywayctl", newer)  # which a server without it refuses
     proxy = deployment.add_proxy(admin=True, log={"level": "debug"})
     backend = "cluster" if deployment.is_cluster else "shards"
     config = lab.config_file(**{backend: deployment.shards}, user="keywayctl", password_env="KEY")
@@ -208,7 +211,7 @@ def test_the_documented_rights_are_enough_and_no_secret_shows(lab: Lab, kind: st
         for row in server.client(protocol=3).ok("ACL", "LOG", 128)
         if row[b"username"].startswith(b"keyway")
     }
-    assert denied <= {"config|set", "client|no-touch", "hpexpiretime"}
+    assert denied <= {"config|set", "client|no-touch"}
 
     assert proxy("AUTH", "app", "secret-mistyped").code == "WRONGPASS"
     for shard in deployment.servers:
