@@ -10,6 +10,7 @@ namespace {
 // These are followed at once and however late. Further ones mean that the nodes disagree.
 constexpr int kQuickHops = 3;
 constexpr Milliseconds kRetryDelay{5};
+constexpr Milliseconds kDiscoveryTime{1000};
 
 std::optional<Redirect> ParseRedirect(std::string_view error, Slot slot) {
   if (error.find(" script: ") != std::string_view::npos) return std::nullopt;  // it began to run
@@ -40,6 +41,17 @@ ShardId Lookup(const Topology& topology, const Redirect& redirect, ShardId from)
 
 bool IsShardedPublish(std::string_view request) {
   return IsWord(TakeRequest(request)[0], "spublish");
+}
+
+// Subscribers can follow a slot to a new node only once their proxy knows of that node.
+Task<> AwaitSubscribers(Router& router, Slot slot, ShardId old_owner) {
+  Context& context = router.context();
+  Suspect(context, old_owner);
+  const Milliseconds deadline = context.loop.now() + kDiscoveryTime;
+  while (context.topology->slots.OwnerOf(slot) == old_owner && context.loop.now() < deadline) {
+    co_await router.Changed();
+  }
+  co_await Sleep(context.loop, kResubscribeTime);
 }
 
 // Errors that mean that a replica cannot serve now, where its primary may.
@@ -131,9 +143,10 @@ Task<> Redirects::RunDetours(Router& router, Caller& caller) {
     const Envelope& envelope = detour.ticket.envelope;
     Itinerary itinerary(router, envelope.slot);
     itinerary.Backdate(Milliseconds((router.context().micros - detour.ticket.sent_at) / 1000));
-    if (!waited && IsShardedPublish(detour.ticket.request.bytes)) {
+    if (!waited && detour.refusal.starts_with("-MOVED ") &&
+        IsShardedPublish(detour.ticket.request.bytes)) {
       waited = true;
-      co_await Sleep(router.context().loop, kResubscribeTime);
+      co_await AwaitSubscribers(router, envelope.slot, detour.shard);
     }
     co_await itinerary.Retry(detour.shard, detour.refusal);
     const std::string reply =

@@ -86,7 +86,7 @@ def test_unfinished_requests_count_toward_the_total(lab: Lab, start_of_hoard: by
         for _ in range(30):
             hoarder.send_raw(piece if b"MULTI" in start_of_hoard else piece.partition(b"\n")[2])
     wait_until(lambda: not is_connected(proxy, "hoarder"), "the hoarder to be closed", 20)
-    assert "limits.total_buffer_bytes" in proxy.log
+    proxy.wait_for_log("limits.total_buffer_bytes")
     assert modest("EXEC") == [2]
 
 

@@ -11,6 +11,9 @@ namespace keyway {
 namespace {
 
 constexpr Milliseconds kLoadingPoll{50};
+// No redirect tells a proxy to stop publishing and listening on a node that has lost its slots. It
+// finds out by polling, and until then the node must stay on the bus.
+constexpr Milliseconds kFarewellTime{1500};
 
 // CLUSTER MEET takes no name, and a node on its own does not know its IP address.
 Task<> LearnIp(Loop& loop, Node& node) {
@@ -102,6 +105,7 @@ Task<> Expel(Nodes& nodes, std::vector<std::string> ids, const StopRequest& stop
     if (node == nullptr) continue;
     if (node->self.slots.any()) throw Error(node->name() + " cannot leave: it still owns slots");
   }
+  if (!ids.empty()) co_await Sleep(nodes.loop(), kFarewellTime);
   // A replica cannot forget its primary, so it leaves too.
   for (const Node* node : nodes.All()) {
     const bool orphaned = std::ranges::count(ids, node->self.primary_id) > 0;
