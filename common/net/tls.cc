@@ -52,6 +52,8 @@ TlsContext::TlsContext(Side side, const TlsSettings& settings)
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+  // A key with a passphrase is to fail, not to prompt on the terminal.
+  SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });
   if (!settings.certificate.empty()) {
     ExpectLoaded(SSL_CTX_use_certificate_chain_file(context, settings.certificate.c_str()),
                  "certificate " + settings.certificate);
