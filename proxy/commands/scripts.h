@@ -8,8 +8,8 @@ namespace keyway {
 // for other commands. Returns false if the call must wait.
 bool PrepareScript(const Call& call, Slot slot);
 
-// Whether the call is an FCALL of one of Keyway's own functions.
-bool CallsOwnFunction(const Call& call);
-inline constexpr std::string_view kNoSuchFunction = "-ERR Function not found\r\n";
+// The error reply for a script or function that must not run. Otherwise, and for other commands,
+// "".
+std::string CheckScript(const Call& call);
 
 }  // namespace keyway

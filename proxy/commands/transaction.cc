@@ -125,8 +125,8 @@ constexpr std::array kRules = {
 // The error for a command that may not be queued, or "".
 std::string CheckQueuing(const Call& call) {
   if (call.command.rule->in_multi == InMulti::kRefuse) return Refusal(call.command);
-  if (CallsOwnFunction(call)) return std::string(kNoSuchFunction);
   if (PublishesOnOwnChannel(call)) return std::string(kReservedChannel);
+  if (std::string error = CheckScript(call); !error.empty()) return error;
   const size_t limit = std::min(call.context().config->limits.request_bytes,
                                 call.topology().facts.max_request_bytes);
   if (call.session.transaction->requests.size() + call.wire.bytes.size() <= limit) return "";

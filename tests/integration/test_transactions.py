@@ -114,6 +114,16 @@ def test_a_script_seen_once_runs_on_every_shard_there_is_or_will_be(deployment: 
     assert set(client.pipeline(("EVALSHA", INCR_SHA, 1, key) for key in keys)) == {2}
 
 
+def test_a_script_that_uses_keys_must_declare_one(deployment: Deployment) -> None:
+    client = deployment.client()
+    for script in ("return redis.call('set', 'a', 1)", 'return redis.pcall ( "KEYS", "*")'):
+        assert "declares no key" in client("EVAL", script, 0)
+        assert "declares no key" in client("EVALSHA", client.ok("SCRIPT", "LOAD", script), 0)
+    assert not any(shard.keys() for shard in deployment.shards)
+    assert client("EVAL", "for _, k in ipairs(KEYS) do redis.call('del', k) end return 1", 0) == 1
+    assert client("EVAL", "return redis.call('publish', 'news', redis.call('ping').ok)", 0) == 0
+
+
 def test_a_restarted_shard_gets_its_scripts_back(plain: Deployment) -> None:
     client = plain.client()
     client.ok("EVAL", INCR, 1, "a")
