@@ -20,7 +20,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${KEYWAY_WERROR}>:-Werror>)
 if(KEYWAY_SANITIZE)
   add_compile_options(-fsanitize=${KEYWAY_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -O1 -g1)
+                      -fno-omit-frame-pointer -O1 -g1
+                      $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_link_options(-fsanitize=${KEYWAY_SANITIZE})
 endif()
 

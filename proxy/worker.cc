@@ -21,12 +21,14 @@ class Worker::Parts {
         clients(services),
         ticker_(loop, [this] { services.Tick(); }),
         housekeeper_(loop, [this] { KeepHouse(); }) {
+    loop.OnIdle([this] { context.pacer.Pause(); });
     ticker_.Repeat(kTick);
     housekeeper_.Repeat(kHousekeepingPeriod);
   }
 
   // Links answer what they owe as they close, so they close while the clients are still there.
   ~Parts() {
+    context.loop.OnIdle(nullptr);
     clients.CloseAll();
     services.router.pool().CloseAll();
   }

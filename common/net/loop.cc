@@ -55,6 +55,7 @@ void Loop::BeforeWaiting() {
     }
     chores_.clear();
   }
+  if (on_idle_) on_idle_();
 }
 
 void Loop::RunPosted() {

@@ -67,6 +67,9 @@ class Loop {
   // Calls `work` on this loop's thread. Posts from one thread keep their order.
   void Post(std::function<void()> work);
 
+  // Calls `work` last of all before each wait. It must schedule nothing.
+  void OnIdle(std::function<void()> work) { on_idle_ = std::move(work); }
+
   // A monotonic clock, read once a pass.
   Milliseconds now() const { return Milliseconds(uv_now(&loop_)); }
   uv_loop_t* get() { return &loop_; }
@@ -86,6 +89,7 @@ class Loop {
   Handle<uv_async_t> wake_;
   std::vector<Chore*> chores_;
   std::vector<std::function<void()>> deferred_;
+  std::function<void()> on_idle_;
   std::mutex mutex_;
   std::vector<std::function<void()>> posted_;  // guarded by mutex_
 };

@@ -28,7 +28,7 @@ struct Cursor {
 
   // Reads a line of a type byte and a number, such as "$3". Returns false if it is not all there.
   // `number` is left empty if the line holds none.
-  bool ReadHeader(std::optional<int64_t>& number) {
+  [[gnu::always_inline]] bool ReadHeader(std::optional<int64_t>& number) {
     const char* digit = next + 1;
     int64_t value = 0;
     for (; end - digit > 2 && *digit >= '0' && *digit <= '9' && digit - next <= kMaxQuickDigits;
@@ -41,7 +41,7 @@ struct Cursor {
     return true;
   }
 
-  bool ReadOddHeader(std::optional<int64_t>& number) {
+  [[gnu::noinline]] bool ReadOddHeader(std::optional<int64_t>& number) {
     const std::string_view rest(next, end);
     const size_t line = rest.substr(0, kMaxLineBytes).find('\r');
     if (line == std::string_view::npos || line + 2 > rest.size()) return false;

@@ -107,8 +107,8 @@ Future<std::string> Link::Ask(std::string_view request, uint32_t replies) {
   return answer;
 }
 
-Future<std::string> Link::AskAndBlock(std::string_view request, uint32_t replies) {
-  Future<std::string> answer = Ask(request, replies);
+Future<std::string> Link::AskAndBlock(std::string_view request) {
+  Future<std::string> answer = Ask(request);
   blocked_ = true;
   blocking_position_ = tickets_.tail() - 1;
   renaming_ = false;
@@ -196,6 +196,7 @@ void Link::Close(std::string_view cause) {
 size_t Link::OnData(Frame input) {
   context_.ReadClock();
   silence_ = idleness_ = {};
+  if (!idle() && !blocked_) context_.pacer.OnLatency(context_.micros - tickets_.front().sent_at);
   std::string_view rest = input.bytes;
   while (!rest.empty() && stream_.is_open()) {
     const bool push = rest[0] == '>';
@@ -226,6 +227,7 @@ void Link::Deliver(Frame reply) {
   if (tickets_.head() == blocking_position_) blocked_ = false;
   Ticket ticket = std::move(tickets_.front());
   tickets_.Pop();
+  context_.pacer.OnReply();
   unanswered_bytes_ -= ticket.request.bytes.size();
   const Envelope& envelope = ticket.envelope;
   if (envelope.receiver == nullptr) return;

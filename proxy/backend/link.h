@@ -51,6 +51,7 @@ class Link final : private Stream::Observer, private Chore {
     Ticket& ticket = tickets_.Push();
     ticket.envelope = envelope;
     ticket.sent_at = context_.micros;
+    context_.pacer.OnRequest();
     ticket.request = stream_.outbox().AppendAndKeep(request);
     unanswered_bytes_ += request.bytes.size();
     if (unanswered_bytes_ > kHighWaterBytes) accepting_ = false;
@@ -59,7 +60,7 @@ class Link final : private Stream::Observer, private Chore {
   // Send, for a coroutine. The result is what a Receiver would get, redirects included.
   Future<std::string> Ask(std::string_view request, uint32_t replies = 1);
   // Likewise, for a command that may take any time while its shard is healthy.
-  Future<std::string> AskAndBlock(std::string_view request, uint32_t replies = 1);
+  Future<std::string> AskAndBlock(std::string_view request);
 
   // Catches up with the worker's topology: retires if its server no longer serves the shard, and
   // shows the new epoch in its name, after all that it has already been given to send.

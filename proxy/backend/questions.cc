@@ -37,8 +37,8 @@ Task<std::string> AskAlong(Router& router, Itinerary& itinerary, std::shared_ptr
       co_await router.Changed();
       continue;
     }
-    std::string answer = co_await link->Ask(std::string(itinerary.prefix()) + request,
-                                            itinerary.prefix_replies() + replies);
+    Announce(*link, itinerary.asking());
+    std::string answer = co_await link->Ask(request, replies);
     const bool again = co_await itinerary.Retry(link->shard(), answer);
     if (!again) co_return answer;
   }

@@ -71,6 +71,10 @@ std::optional<Redirect> Redirect::Find(std::string_view replies, Slot slot) {
   return std::nullopt;
 }
 
+void Announce(Link& link, bool asking) {
+  if (asking) link.Send({resp::Encode("ASKING")}, {});
+}
+
 ShardId Itinerary::Destination() const {
   const Topology& topology = *router_.context().topology;
   return topology.Find(hint_) != nullptr ? hint_ : topology.slots.OwnerOf(slot_);
@@ -100,10 +104,7 @@ Task<bool> Itinerary::Retry(ShardId shard, std::string& replies) {
   Context& context = router_.context();
   if (!context.topology->cluster) co_return false;
   const std::optional<Redirect> redirect = Redirect::Find(replies, slot_);
-  if (!redirect) {
-    if (asking_ && replies.starts_with(resp::kOk)) replies.erase(0, resp::kOk.size());
-    co_return false;
-  }
+  if (!redirect) co_return false;
   ++context.stats.redirects;
   if (!deadline_) deadline_ = Deadline();
   if (++hops_ > kQuickHops && context.loop.now() > *deadline_) {

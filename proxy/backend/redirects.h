@@ -23,6 +23,10 @@ struct Redirect {
 // How long SPUBLISH leaves a slot's subscribers to follow it to its new owner.
 inline constexpr Milliseconds kResubscribeTime{100};
 
+// Call just before sending a request. With `asking`, it lets the request into a slot that the link's
+// node is still importing.
+void Announce(Link& link, bool asking);
+
 // Where a request goes next, on its way through a cluster's redirects.
 class Itinerary {
  public:
@@ -38,9 +42,8 @@ class Itinerary {
   // for the client: the request's own, or an error.
   Task<bool> Retry(ShardId shard, std::string& replies);
 
-  // What must precede the request, and how many replies that adds.
-  std::string_view prefix() const { return asking_ ? "*1\r\n$6\r\nASKING\r\n" : ""; }
-  uint32_t prefix_replies() const { return asking_ ? 1 : 0; }
+  // Whether the request must be announced to the shard.
+  bool asking() const { return asking_; }
   const std::string& failure() const { return failure_; }
   // For when a pin has given the request's keys another slot.
   void Retarget(Slot slot) { slot_ = slot; }

@@ -8,6 +8,7 @@
 #include "common/config/config.h"
 #include "common/net/loop.h"
 #include "common/topology/topology.h"
+#include "proxy/base/pacer.h"
 #include "proxy/base/process.h"
 #include "proxy/stats/worker_stats.h"
 
@@ -27,6 +28,7 @@ struct Context {
   std::shared_ptr<const Config> config;
   std::shared_ptr<const Topology> topology = std::make_shared<const Topology>();
   WorkerStats stats;
+  Pacer pacer;
   uint32_t micros = 0;  // wraps around; only differences have meaning
   bool draining = false;
   // Keeps a burst of redirects from flooding the main loop.

@@ -73,8 +73,8 @@ Task<std::string> Block(const Call& call) {
     }
     if (context.draining) co_return resp::NilArray(call.session.protocol());
     NoteSending(call.session, *link.get(), true);
-    answer = co_await link->AskAndBlock(std::string(itinerary.prefix()) + resp::Encode(args),
-                                        itinerary.prefix_replies() + 1);
+    Announce(*link.get(), itinerary.asking());
+    answer = co_await link->AskAndBlock(resp::Encode(args));
     const bool redirected = co_await itinerary.Retry(link->shard(), answer);
     if (!redirected && (!IsNil(answer) || context.draining)) break;
     if (!timeout) continue;

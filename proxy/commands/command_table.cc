@@ -112,7 +112,7 @@ Command ReadCommand(const Reply& described, const std::vector<Rule>& rules, cons
   } else {
     command.rule = inherited != nullptr ? inherited : &kUnclassified;
   }
-  if (command.rule->find_keys != nullptr) command.only_key = 0;
+  if (command.rule->find_keys != nullptr || command.rule->place != nullptr) command.only_key = 0;
   return command;
 }
 

@@ -48,7 +48,7 @@ Task<std::string> ExecOnPrivateLink(const Call& exec, Slot slot, std::string blo
     const Lease link = co_await BorrowAlong(exec.router(), itinerary, exec.session.links, answer);
     if (!link) co_return answer;
     NoteSending(exec.session, *link.get(), true);
-    answer = co_await AskPrivately(exec.session, *link.get(), itinerary.prefix(), block, replies);
+    answer = co_await AskPrivately(exec.session, *link.get(), itinerary.asking(), block, replies);
     const bool again = co_await itinerary.Retry(link->shard(), answer);
     if (!again) co_return answer;
   }
@@ -107,12 +107,12 @@ Task<std::string> ExecInSteps(const Call& exec, std::vector<Step> steps) {
   co_return reply;
 }
 
-Task<std::string> AskPrivately(const Session& session, Link& link, std::string_view asking,
+Task<std::string> AskPrivately(const Session& session, Link& link, bool asking,
                                std::string block, uint32_t replies) {
   const int home = link.profile().database;
   const bool selects = session.database() != home || ToLower(block).find("select") != block.npos;
   if (session.database() != home) link.Send({resp::Encode("SELECT", session.database())}, {});
-  if (!asking.empty()) link.Send(asking, {});
+  Announce(link, asking);
   Future<std::string> answer = link.Ask(block, replies);
   if (selects) {
     const std::string restored = co_await link.Ask(resp::Encode("SELECT", home));

@@ -36,13 +36,14 @@ constexpr std::array kRules = {
 Rules ForwardRules() { return kRules; }
 
 Progress Forward(const Call& call) {
-  if (call.command.only_key == 0 || !call.topology().pins.list.empty()) {
-    return ForwardByAllKeys(call);
-  }
+  if (call.command.only_key == 0) return ForwardByAllKeys(call);
   const std::string_view key = call.args[call.command.only_key];
-  const Slot slot = HashSlot(key);
-  call.context().stats.sampler.SeeKey(key, slot);
-  return ForwardTo(call, slot);
+  const Pin* pin = call.topology().pins.Find(key, call.session.database());
+  if (pin != nullptr && pin->pending) return ForwardByAllKeys(call);
+  const Slot slot = pin != nullptr ? pin->slot : HashSlot(key);
+  const Progress progress = ForwardTo(call, slot);
+  if (progress == Progress::kTaken) call.context().stats.sampler.SeeKey(key, slot);
+  return progress;
 }
 
 Progress ForwardTo(const Call& call, Slot slot) {

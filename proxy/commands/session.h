@@ -28,7 +28,7 @@ struct Watch {
 
   Lease link;
   std::string first_key;
-  std::string_view asking;  // what must precede each request, while a cluster moves the slot
+  bool asking = false;  // the link's node is still importing the slot
   int database = 0;
   Slot slot = 0;
   uint64_t ownership = 0;  // Topology::ownership when it began
@@ -51,7 +51,7 @@ class Session : public Listener {
     transaction.reset();
     watch.reset();
   }
-  void NoteWrite(ShardId shard) { written_shards |= uint64_t{1} << (shard % 64); }
+  void NoteWrite(ShardId shard) { written_shards[shard] = true; }
 
   const Profile& profile() const { return links->profile; }
   Protocol protocol() const { return links->profile.protocol; }
@@ -79,8 +79,7 @@ class Session : public Listener {
 
   // The link that all unanswered requests took, if they took only one.
   const Link* only_link = nullptr;
-  // Bit (id % 64) is set for each shard that it has written to.
-  uint64_t written_shards = 0;
+  ShardSet written_shards;
 
  protected:
   ~Session() = default;

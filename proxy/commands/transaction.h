@@ -40,7 +40,7 @@ Task<std::string> ExecInSteps(const Call& exec, std::vector<Step> steps);
 // Runs one transaction on each shard, for `cross_slot: split`. Returns EXEC's reply.
 Task<std::string> ExecOnEachShard(const Call& exec, Steps steps);
 // Sends a block on a private link, in the session's database whatever the link's is.
-Task<std::string> AskPrivately(const Session& session, Link& link, std::string_view asking,
+Task<std::string> AskPrivately(const Session& session, Link& link, bool asking,
                                std::string block, uint32_t replies);
 
 // The database that a step leaves selected.

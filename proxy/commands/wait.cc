@@ -40,8 +40,8 @@ Task<std::string> WaitAt(const Call& call, Slot slot, Clock::time_point start) {
   for (Itinerary itinerary(router, slot);; answer.clear()) {
     const Lease link = co_await BorrowAlong(router, itinerary, router.pool().Own(), answer);
     if (!link) co_return answer;
-    Future<std::string> marked = link->Ask(std::string(itinerary.prefix()) + MarkerWrite(slot),
-                                           itinerary.prefix_replies() + kMarkerReplies);
+    Announce(*link.get(), itinerary.asking());
+    Future<std::string> marked = link->Ask(MarkerWrite(slot), kMarkerReplies);
     answer = co_await link->AskAndBlock(resp::Encode(args));
     std::string marker = co_await marked;
     const bool redirected = co_await itinerary.Retry(link->shard(), marker);
@@ -56,17 +56,17 @@ Task<std::string> WaitAt(const Call& call, Slot slot, Clock::time_point start) {
 }
 
 // One slot of each shard that the client has written to, or of every shard if there is none.
-std::vector<Slot> SlotsToWaitAt(const Topology& topology, uint64_t written_shards) {
+std::vector<Slot> SlotsToWaitAt(const Topology& topology, const ShardSet& written_shards) {
   std::vector<Slot> all;
   std::vector<Slot> written;
-  std::bitset<kMaxShards + 1> seen;
+  ShardSet seen;
   seen[kNoShard] = true;
   for (Slot slot = 0; slot < kSlotCount; ++slot) {
     const ShardId shard = topology.slots.OwnerOf(slot);
     if (seen[shard]) continue;
     seen[shard] = true;
     all.push_back(slot);
-    if ((written_shards >> (shard % 64) & 1) != 0) written.push_back(slot);
+    if (written_shards[shard]) written.push_back(slot);
   }
   return written.empty() ? all : written;
 }

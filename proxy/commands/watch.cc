@@ -42,7 +42,7 @@ Task<std::string> StartWatching(const Call& call, Slot slot) {
     watch->link = co_await BorrowAlong(call.router(), itinerary, call.session.links, answer);
     if (!watch->link) co_return answer;
     watch->first_key = call.args[1];
-    watch->asking = itinerary.prefix();
+    watch->asking = itinerary.asking();
     watch->database = call.session.database();
     watch->slot = slot;
     watch->ownership = call.topology().ownership;
