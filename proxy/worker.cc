@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "proxy/client/clients.h"
+#include "proxy/commands/rule_book.h"
 
 namespace keyway {
 namespace {
@@ -17,7 +18,7 @@ class Worker::Parts {
  public:
   Parts(Loop& loop, Process& process, std::shared_ptr<const Config> config)
       : context{loop, process, std::move(config)},
-        services(context),
+        services(context, TheRuleBook()),
         clients(services),
         ticker_(loop, [this] { services.Tick(); }),
         housekeeper_(loop, [this] { KeepHouse(); }) {

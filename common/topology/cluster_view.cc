@@ -16,7 +16,7 @@ constexpr size_t kNone = std::string_view::npos;
 enum Column { kId, kAddress, kFlags, kPrimary, kPing, kPong, kEpoch, kLink, kFirstSlots };
 
 template <typename Value>
-Value Expect(std::optional<Value> value) {
+Value ExpectShape(std::optional<Value> value) {
   if (!value) throw Error("cannot read the reply to CLUSTER NODES");
   return *value;
 }
@@ -31,8 +31,8 @@ void ReadAddress(std::string_view text, const Address& asked, Endpoint endpoint,
   const size_t colon = text.rfind(':', at);
   const std::string fallback = asked.is_unix() ? "localhost" : asked.host;
   node.ip = colon == 0 ? fallback : text.substr(0, colon);
-  node.bus_port = Expect(ParseNumber<uint16_t>(text.substr(at + 1)));
-  node.address.port = Expect(ParseNumber<uint16_t>(text.substr(colon + 1, at - colon - 1)));
+  node.bus_port = ExpectShape(ParseNumber<uint16_t>(text.substr(at + 1)));
+  node.address.port = ExpectShape(ParseNumber<uint16_t>(text.substr(colon + 1, at - colon - 1)));
   node.address.tls = asked.tls;
   if (endpoint == Endpoint::kIp) node.address.host = node.ip;
   if (endpoint == Endpoint::kHostname) node.address.host = ToLower(rest.substr(0, rest.find(',')));
@@ -43,12 +43,12 @@ void ReadAddress(std::string_view text, const Address& asked, Endpoint endpoint,
 void ReadSlots(std::string_view word, ClusterNode& node) {
   constexpr size_t kArrowBytes = 3;
   if (!word.starts_with('[')) {
-    node.slots |= Expect(ParseSlots(word));
+    node.slots |= ExpectShape(ParseSlots(word));
     return;
   }
   word = word.substr(1, word.size() - 2);
   const size_t arrow = word.find('-');
-  const Slot slot = Expect(ParseNumber<Slot>(word.substr(0, arrow)));
+  const Slot slot = ExpectShape(ParseNumber<Slot>(word.substr(0, arrow)));
   if (slot >= kSlotCount || arrow == kNone || arrow + kArrowBytes > word.size()) return;
   (word[arrow + 1] == '<' ? node.importing : node.migrating)[slot] =
       word.substr(arrow + kArrowBytes);
@@ -83,7 +83,7 @@ ClusterView ClusterView::Parse(std::string_view text, const Address& asked, Endp
     ReadAddress(words[kAddress], asked, endpoint, node);
     if (has("slave")) node.primary_id = words[kPrimary];
     node.failed = has("fail");
-    node.config_epoch = Expect(ParseNumber<uint64_t>(words[kEpoch]));
+    node.config_epoch = ExpectShape(ParseNumber<uint64_t>(words[kEpoch]));
     for (size_t i = kFirstSlots; i < words.size(); ++i) ReadSlots(words[i], node);
     if (!has("myself")) continue;
     has_self = true;

@@ -10,7 +10,7 @@
 namespace keyway {
 namespace {
 
-constexpr Milliseconds kRetryDelay{20};
+constexpr Milliseconds kReopenDelay{20};
 // How long a server that has been replaced gets to answer what it still owes.
 constexpr Milliseconds kRetiredTimeout{500};
 // Keeps a server's `timeout` from closing a link just as a request sets out.
@@ -170,7 +170,7 @@ void Link::Fail(std::string_view cause, bool silent) {
   }
   if (state_ == State::kOpening || silent) {
     failure_ = ShardFailure(shard_name_, cause);
-    retry_at_ = context_.loop.now() + kRetryDelay;
+    retry_at_ = context_.loop.now() + kReopenDelay;
   }
   silent_ = silent;
   Suspect(context_, shard_);

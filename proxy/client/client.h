@@ -3,7 +3,7 @@
 #include "common/net/stream.h"
 #include "common/resp/request_framer.h"
 #include "proxy/client/reply_queue.h"
-#include "proxy/commands/services.h"
+#include "proxy/commands/base/services.h"
 
 namespace keyway {
 

@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "proxy/commands/call.h"
-#include "proxy/commands/transaction.h"
+#include "proxy/commands/base/call.h"
+#include "proxy/commands/transactions/transaction.h"
 
 namespace keyway {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proxy/commands/services.h"
+#include "proxy/commands/base/services.h"
 
 namespace keyway {
 

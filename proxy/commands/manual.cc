@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "proxy/commands/rules.h"
-#include "proxy/commands/ways.h"
+#include "proxy/commands/rule_book.h"
+#include "proxy/commands/ways/ways.h"
 
 namespace keyway {
 namespace {
@@ -18,7 +18,7 @@ std::string Cell(std::string_view note) {
 
 // One row for each note, in the order of the commands' names.
 std::string Rows(bool refused) {
-  std::vector<Rule> rules = AllRules();
+  std::vector<Rule> rules = TheRuleBook().by_name;
   std::ranges::sort(rules, {}, &Rule::name);
   std::vector<std::string_view> notes;
   std::map<std::string_view, std::vector<std::string>> names;

@@ -16,7 +16,7 @@
 namespace keyway {
 namespace {
 
-constexpr Milliseconds kPollPeriod{250};
+constexpr Milliseconds kClusterPollPeriod{250};
 // How long gossip may take to tell every node of a new one.
 constexpr Milliseconds kGossipTime{3000};
 
@@ -35,7 +35,7 @@ class ClusterFollower final : public Follower, private Chore {
         ticker_(host_.loop, [this] { Tick(); }),
         poller_(host_.loop, [this] { PollNext(); }) {
     ticker_.Repeat(NodeWatcher::kTick);
-    poller_.Repeat(kPollPeriod);
+    poller_.Repeat(kClusterPollPeriod);
     host_.loop.Schedule(*this);
   }
 

@@ -5,17 +5,9 @@
 #include "common/base/text.h"
 #include "common/topology/link_name.h"
 #include "common/topology/server_facts.h"
+#include "proxy/topology/control_connection.h"
 
 namespace keyway {
-namespace {
-
-constexpr Milliseconds kRetryPeriod{200};
-// After this much silence, nobody waits for this node.
-constexpr Milliseconds kPatience{1000};
-
-std::string ControlName(uint64_t epoch) { return LinkName{epoch, ProcessName(), 0}.ToString(); }
-
-}  // namespace
 
 void NodeWatcher::Tick() {
   elapsed_ += kTick;

@@ -6,18 +6,14 @@
 #include "common/topology/link_name.h"
 #include "common/topology/map_store.h"
 #include "common/topology/server_facts.h"
+#include "proxy/topology/control_connection.h"
 
 namespace keyway {
 namespace {
 
 constexpr Milliseconds kPollPeriod{500};
-constexpr Milliseconds kRetryPeriod{200};
-// After this much silence, decisions about other shards stop waiting for this one.
-constexpr Milliseconds kPatience{1000};
 // A mover speaks several times a second. The server counts idle time in whole seconds.
 constexpr int kMoverIdleSeconds = 3;
-
-std::string ControlName(uint64_t epoch) { return LinkName{epoch, ProcessName(), 0}.ToString(); }
 
 // The link may have been renamed for a new epoch since it applied.
 bool IsSameLink(std::string_view listed, std::string_view applied) {

@@ -12,7 +12,8 @@ from harness import Argument, Client, Command, Deployment, encode
 # keeps it in the slot of the key before. V is a value, N a small integer and F a field.
 TEMPLATES = """
     SET S V | SET S V NX GET | GET S | GETDEL S | APPEND S V | STRLEN S | INCR S | INCRBY S N
-    INCRBYFLOAT S 0.25 | GETRANGE S N N | SETRANGE S 3 V | SETBIT S 9 1 | BITCOUNT S | GETEX S PERSIST
+    INCRBYFLOAT S 0.25 | GETRANGE S N N | SETRANGE S 3 V | SETBIT S 9 1 | BITCOUNT S
+    GETEX S PERSIST | ECHO V
     BITFIELD S OVERFLOW FAIL INCRBY u2 0 N | MGET S K S S | MSET S V S V S V | MSET S V S | MGET S
     DEL K K | UNLINK K | EXISTS K K K K | TOUCH K K | TYPE K | RENAME K K+ | COPY K K+ | PERSIST K
     EXPIREAT K 4102444800 | EXPIRETIME K | MSETNX S V S+ V | PFADD S V | PFCOUNT S | LCS S S+
@@ -22,7 +23,7 @@ TEMPLATES = """
     SMOVE T T+ N | ZADD Z N F | ZINCRBY Z 1.5 F | ZRANGE Z 0 -1 WITHSCORES | ZSCORE Z F | ZPOPMIN Z
     ZUNIONSTORE Z 2 Z+ Z+ | ZMPOP 1 Z MAX | GEOADD Z 13.4 52.5 F | GEOPOS Z F | GEODIST Z F F
     XADD X 7-* F V | XRANGE X - + | XLEN X | XREAD COUNT 2 STREAMS X X+ 0 0 | XGROUP CREATE X g 0
-    XREADGROUP GROUP g streams STREAMS X > | XACK X g 7-0 | OBJECT ENCODING K | PING | PING V | ECHO V
+    XREADGROUP GROUP g streams STREAMS X > | XACK X g 7-0 | OBJECT ENCODING K | PING | PING V
     GET | GET S S | NOSUCH V V | OBJECT NOSUCH K | OBJECT | ZUNIONSTORE Z 9 Z+ | EVAL return -1
     EVAL return{KEYS[1],{1,{ARGV[1],{}},false},{err='E_x'}} 1 K V | EVAL return{double=1.5} 0
     EVAL return{map={a={set={b=true}}}} 1 K | EVAL return{big_number='123'} 1 K | EXEC | DISCARD

@@ -1,4 +1,4 @@
-#include "proxy/commands/scan_cursor.h"
+#include "proxy/commands/keyspace/scan_cursor.h"
 
 #include <gtest/gtest.h>
 

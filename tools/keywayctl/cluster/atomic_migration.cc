@@ -12,7 +12,7 @@ namespace {
 enum class Dialect { kNone, kRedis, kValkey };
 
 // Each migration forks the source, so they are few; several only to show progress.
-constexpr int64_t kGroupKeys = 500000;
+constexpr int64_t kAtomicGroupKeys = 500000;
 constexpr size_t kGroupRanges = 256;
 // Under --max-rate, a migration carries this many of the throttle's bursts at full speed.
 constexpr uint64_t kGroupBursts = 20;
@@ -129,8 +129,9 @@ Task<> MigrateAtomically(Migration migration, SlotSet slots) {
   for (auto next = counts.begin(); next != counts.end();) {
     SlotSet group;
     int64_t keys = 0;
-    for (size_t ranges = 0; next != counts.end() && keys < kGroupKeys && ranges < kGroupRanges &&
-                            keys * key_bytes / kGroupBursts < throttle.burst();
+    for (size_t ranges = 0;
+         next != counts.end() && keys < kAtomicGroupKeys && ranges < kGroupRanges &&
+         keys * key_bytes / kGroupBursts < throttle.burst();
          ++next) {
       if (next->slot == 0 || !group[next->slot - 1]) ++ranges;
       group.set(next->slot);

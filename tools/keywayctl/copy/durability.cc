@@ -10,7 +10,7 @@ namespace keyway {
 namespace {
 
 constexpr Milliseconds kWaitSlice{100};
-constexpr Milliseconds kPollPeriod{20};
+constexpr Milliseconds kDurabilityPollPeriod{20};
 // With `appendfsync everysec`, an fsync has started by then.
 constexpr Milliseconds kFsyncDelay{1200};
 
@@ -30,7 +30,7 @@ Task<Reply> WaitForZero(Loop& loop, Connection& server, std::string_view field,
     Reply info = co_await server.Call("INFO", "persistence");
     if (InfoNumber(info, field) == 0) co_return info;
     stop.ThrowIfRequested();
-    co_await Sleep(loop, kPollPeriod);
+    co_await Sleep(loop, kDurabilityPollPeriod);
   }
 }
 

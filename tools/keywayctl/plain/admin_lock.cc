@@ -14,7 +14,7 @@ constexpr Milliseconds kPollPeriod{50};
 constexpr Milliseconds kFrozenAfter{1500};
 constexpr size_t kMaxShownBytes = 200;
 
-std::string Describe(std::string_view connection_name, const MapPtr& map) {
+std::string DescribeAdmin(std::string_view connection_name, const MapPtr& map) {
   connection_name.remove_prefix(kMoverNamePrefix.size());
   const std::string admin = Printable(connection_name.substr(0, connection_name.rfind(':')));
   if (!map || !map->plan) return admin + " is changing these shards";
@@ -40,7 +40,7 @@ Task<> RequireNoOtherAdmin(Servers& servers, const MapKeeper& keeper, Address se
       if (peer.id >= own || !peer.name.starts_with(kMoverNamePrefix)) continue;
       has_rival = true;
       if (first_names.try_emplace(peer.id, peer.name).first->second == peer.name) continue;
-      throw Error(Describe(peer.name, keeper.map()) + "; wait for it, or use --take-over");
+      throw Error(DescribeAdmin(peer.name, keeper.map()) + "; wait for it, or use --take-over");
     }
     if (!has_rival) co_return;
     co_await servers.Sleep(kPollPeriod);

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "proxy/commands/base/command.h"
+
+namespace keyway {
+
+// Each file of commands ends with its rows of the table.
+Rules BlockingRules();
+Rules BusyShardRules();
+Rules ClientRules();
+Rules ConnectionRules();
+Rules DiagnosticRules();
+Rules ForwardRules();
+Rules FunctionRules();
+Rules GatherRules();
+Rules InfoRules();
+Rules KeyspaceRules();
+Rules RefusalRules();
+Rules RelocationRules();
+Rules ScriptCacheRules();
+Rules PubSubRules();
+Rules ScriptRules();
+Rules SettingsRules();
+Rules SplitRules();
+Rules TransactionRules();
+Rules WaitRules();
+Rules WatchRules();
+
+}  // namespace keyway

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/net/buffer_allocator.h"
+#include "proxy/backend/link_pool.h"
+#include "proxy/backend/logins.h"
+#include "proxy/commands/base/command.h"
+#include "proxy/pubsub/topics.h"
+
+namespace keyway {
+
+// The commands between MULTI and EXEC.
+struct Transaction {
+  std::basic_string<char, std::char_traits<char>, BufferAllocator<char>> requests;
+  std::vector<const Command*> commands;
+  bool aborted = false;
+};
+
+// The keys that a client watches. They share a slot, and are watched on a private link.
+struct Watch {
+  Watch() = default;
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch();
+
+  Lease link;
+  std::string first_key;
+  bool asking = false;  // the link's node is still importing the slot
+  int database = 0;
+  Slot slot = 0;
+  uint64_t ownership = 0;  // Topology::ownership when it began
+  bool broken = false;     // a change may have gone unseen, so EXEC must fail
+  bool cleared = false;    // the server has forgotten the keys
+};
+
+// What commands know of a client, and how they answer it.
+class Session : public Listener {
+ public:
+  // Reserves the next place among the replies. OnReply with the returned tag fills it.
+  virtual uint32_t Expect(const Command& command) = 0;
+  // Takes no more requests, and hangs up once all is answered.
+  virtual void Finish() = 0;
+  // Hangs up now.
+  virtual void Close() = 0;
+  virtual const Stream& stream() const = 0;
+
+  void EndTransaction() {
+    transaction.reset();
+    watch.reset();
+  }
+  void NoteWrite(ShardId shard) { written_shards[shard] = true; }
+
+  const Profile& profile() const { return links->profile; }
+  Protocol protocol() const { return links->profile.protocol; }
+  int database() const { return links->profile.database; }
+
+  uint64_t id = 0;
+  std::string name;
+  std::string library_name;
+  std::string library_version;
+  Milliseconds created{0};  // both by Loop::now
+  Milliseconds last_active{0};
+  const Command* last_command = nullptr;
+  bool on_reader_endpoint = false;
+
+  std::shared_ptr<const User> user;  // null until it has logged in, where it must
+  // The shards' verdict on the waiting request: "" or the NOPERM error.
+  std::optional<std::string> denial;
+  std::unique_ptr<Transaction> transaction;
+  std::unique_ptr<Watch> watch;
+
+  // While this runs, the client's later requests wait.
+  Task<> errand;
+  // The errand is a blocking command, which is dropped if the client leaves.
+  bool blocked = false;
+
+  // The link that all unanswered requests took, if they took only one.
+  const Link* only_link = nullptr;
+  ShardSet written_shards;
+
+ protected:
+  ~Session() = default;
+};
+
+}  // namespace keyway

@@ -1,0 +1,99 @@
+#include "proxy/commands/keyspace/distant_keys.h"
+
+#include <fmt/format.h>
+
+#include "proxy/backend/questions.h"
+
+namespace keyway {
+namespace {
+
+// Exact for a key of up to this many elements, and quick for one that is far too big.
+constexpr int kSampledElements = 10000;
+
+}  // namespace
+
+bool AreTogether(const Topology& topology, const Key& one, const Key& other) {
+  const Slot first = one.SlotIn(topology);
+  const Slot second = other.SlotIn(topology);
+  return topology.cluster ? first == second
+                          : topology.slots.OwnerOf(first) == topology.slots.OwnerOf(second);
+}
+
+Task<std::string> AwaitKeys(const Call& call, std::shared_ptr<LinkSet> links, Keys keys) {
+  Context& context = call.context();
+  const Milliseconds deadline = context.loop.now() + context.config->access.timeout;
+  for (;;) {
+    const Pins pins = call.topology().pins;
+    Placement placement(pins);
+    std::vector<Slot> slots;
+    for (const Key& key : keys) slots.push_back(placement.Add(key.name, key.database));
+    if (placement.pending() || !call.topology().not_ready.empty()) {
+      if (context.loop.now() > deadline) co_return NotReady(call.topology());
+      co_await call.router().Changed();
+      continue;
+    }
+    std::string failure = co_await AwaitSlots(call.router(), links, slots);
+    if (!failure.empty() || pins == call.topology().pins) co_return failure;
+  }
+}
+
+Task<std::string> AskAbout(const Call& call, Key key, std::string request, uint32_t replies) {
+  const std::shared_ptr<LinkSet> links = call.router().pool().Own(key.database);
+  const Keys keys = {key};
+  const std::string failure = co_await AwaitKeys(call, links, keys);
+  if (!failure.empty()) co_return failure;
+  co_return co_await SendCleared(call, links, key, std::move(request), replies);
+}
+
+Task<std::string> SendCleared(const Call& call, std::shared_ptr<LinkSet> links, Key key,
+                              std::string request, uint32_t replies) {
+  const Slot slot = key.SlotIn(call.topology());
+  if (call.command.writes) call.session.NoteWrite(call.topology().slots.OwnerOf(slot));
+  return AskOwner(call.router(), std::move(links), slot, std::move(request), replies);
+}
+
+Task<std::vector<size_t>> MeasureKeys(const Call& call, Keys keys, std::string& failure) {
+  std::vector<Task<std::string>> answers;
+  for (const Key& key : keys) {
+    answers.push_back(AskAbout(
+        call, key, resp::Encode("MEMORY", "USAGE", key.name, "SAMPLES", kSampledElements)));
+  }
+  std::vector<size_t> sizes;
+  for (Task<std::string>& answer : answers) {
+    const std::string reply = co_await answer;
+    if (IsError(reply)) failure = reply;
+    sizes.push_back(Reply::Decode(reply).integer);
+  }
+  co_return sizes;
+}
+
+// A longer argument than the servers take would cost a shared link.
+std::string CheckCarriedBytes(const Call& call, size_t bytes) {
+  const ServerFacts& facts = call.topology().facts;
+  const size_t limit = std::min({call.context().config->limits.gather_bytes, facts.max_bulk_bytes,
+                                 facts.max_request_bytes / 2});
+  if (bytes <= limit) return "";
+  return resp::ErrorReply(
+      fmt::format("CROSSSLOT '{}' would carry {} bytes between shards, and the limit is {}. Give "
+                  "the keys one {{hash tag}}, pin their prefix, or raise limits.gather_bytes",
+                  call.command.name, bytes, limit));
+}
+
+// Any room will do, so that large commands do not starve. The total stays under twice the limit.
+Task<std::string> Cargo::Reserve(size_t bytes) {
+  Release();
+  if (std::string error = CheckCarriedBytes(call_, bytes); !error.empty()) co_return error;
+  while (call_.services.carried_bytes > call_.context().config->limits.gather_bytes) {
+    co_await call_.router().Changed();
+  }
+  call_.services.carried_bytes += bytes_ = bytes;
+  co_return "";
+}
+
+void Cargo::Release() {
+  size_t& total = call_.services.carried_bytes;
+  if (bytes_ > 0 && total > call_.context().config->limits.gather_bytes) call_.router().WakeAll();
+  total -= std::exchange(bytes_, 0);
+}
+
+}  // namespace keyway

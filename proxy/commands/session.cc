@@ -1,9 +1,0 @@
-#include "proxy/commands/session.h"
-
-namespace keyway {
-
-Watch::~Watch() {
-  if (link && link->ready() && !cleared) link->Send({resp::Encode("UNWATCH")}, {});
-}
-
-}  // namespace keyway

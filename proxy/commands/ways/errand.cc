@@ -1,0 +1,45 @@
+#include "proxy/commands/ways/ways.h"
+
+namespace keyway {
+namespace {
+
+// Copies the request, since the client's input moves on.
+Task<> Run(Call call, Errand errand) {
+  const std::string wire(call.wire.bytes);
+  std::string_view rest = wire;
+  const std::vector<std::string_view> args = TakeRequest(rest);
+  call.args = args;
+  call.wire = Frame(wire);
+  Session& session = call.session;
+  session.only_link = nullptr;
+  const uint32_t tag = session.Expect(call.command);
+  const std::string reply = co_await errand(call);
+  session.blocked = false;
+  call.context().ReadClock();
+  session.OnReply(tag, Frame(reply));
+}
+
+}  // namespace
+
+Progress AnswerLocally(const Call& call) {
+  Task<std::string> errand = call.command.rule->errand(call);
+  Require(!errand.running(), "a local command does not suspend");
+  return call.Answer(errand.await_resume());
+}
+
+Progress RunErrand(const Call& call) { return RunThisErrand(call, call.command.rule->errand); }
+
+Progress RunThisErrand(const Call& call, Errand errand) {
+  if (call.session.unanswered > 0) return Progress::kWait;
+  call.session.errand = Run(call, errand);
+  return Progress::kTaken;
+}
+
+Progress Refuse(const Call& call) { return call.Answer(Refusal(call.command)); }
+
+std::string Refusal(const Command& command) {
+  return resp::ErrorReply("ERR '" + command.name +
+                          "' is not supported through Keyway: " + std::string(command.rule->note));
+}
+
+}  // namespace keyway

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "proxy/backend/questions.h"
+#include "proxy/commands/base/call.h"
+
+namespace keyway {
+
+// Sends the client's request, unchanged and as the client's user, to every shard.
+Task<Survey> AskEveryShard(const Call& call, Touches touches);
+// The replies of the shards that are not known to be down. There is at least one, if only an error.
+Task<std::vector<std::string>> AskHealthyShards(Router& router, std::shared_ptr<LinkSet> links,
+                                                std::string request);
+
+// Errands that ask every shard. Each answers with the first error if there is one.
+
+// For a change that every shard answers alike. It goes to none unless it can go to all.
+Task<std::string> ChangeEveryShard(const Call& call);
+Task<std::string> SumOverShards(const Call& call);
+Task<std::string> LeastOverShards(const Call& call);
+
+// The encoded elements of an aggregate reply: for a map, its keys and values in turn.
+std::vector<std::string_view> Elements(std::string_view reply);
+// An array of elements that are encoded already.
+std::string ArrayOf(const std::vector<std::string_view>& elements);
+
+// A block of MULTI, the commands and EXEC, which has two more replies than commands.
+std::string InTransaction(const std::vector<std::string>& commands);
+// The commands' results among that block's replies, or only the error that kept them from running.
+std::vector<std::string_view> TransactionResults(std::string_view replies);
+
+}  // namespace keyway

@@ -1,0 +1,207 @@
+// MGET, MSET, DEL and the like: one request for each shard, with the replies merged. A cluster node
+// takes only the keys of one slot at a time, so there it is one request for each slot.
+
+#include <array>
+#include <charconv>
+
+#include "proxy/commands/base/rules.h"
+#include "proxy/commands/ways/ways.h"
+
+namespace keyway {
+namespace {
+
+enum class Merge { kValues, kSum, kAllOk };
+
+constexpr size_t kMaxHeaderBytes = 16;
+
+char* WriteArrayHeader(char* out, size_t size) {
+  *out++ = '*';
+  out = std::to_chars(out, out + kMaxHeaderBytes - 3, size).ptr;
+  *out++ = '\r';
+  *out++ = '\n';
+  return out;
+}
+
+char* Write(char* out, std::string_view bytes) {
+  std::memcpy(out, bytes.data(), bytes.size());
+  return out + bytes.size();
+}
+
+// Collects the replies to the parts, answers the client, and then deletes itself.
+class Merger final : public Receiver {
+ public:
+  Merger(const Call& call, Merge merge, size_t parts, std::vector<uint16_t> part_of_key)
+      : session_(call.session),
+        tag_(call.session.Expect(call.command)),
+        merge_(merge),
+        awaited_(parts),
+        part_of_key_(std::move(part_of_key)),
+        values_(merge == Merge::kValues ? parts : 0) {}
+
+  Caller* caller() override { return &session_; }
+
+  void OnReply(uint32_t part, Frame reply) override {
+    std::string_view bytes = reply.bytes;
+    if (IsError(bytes)) {
+      if (error_.empty()) error_ = bytes;
+    } else if (merge_ == Merge::kSum) {
+      sum_ += TakeHeader(bytes);
+    } else if (merge_ == Merge::kValues) {
+      while (bytes[0] != '\n') bytes.remove_prefix(1);
+      values_[part] = arena_.Keep(reply.Part(bytes.substr(1)));
+      value_bytes_ += bytes.size();
+    }
+    if (--awaited_ > 0) return;
+    const std::unique_ptr<Merger> self(this);
+    if (!error_.empty()) return session_.OnReply(tag_, Frame(error_));
+    if (merge_ == Merge::kValues) return AnswerWithValues();
+    session_.OnReply(tag_, merge_ == Merge::kSum ? Frame(resp::Integer(sum_)) : Frame(resp::kOk));
+  }
+
+ private:
+  void AnswerWithValues() {
+    const Block block(kMaxHeaderBytes + value_bytes_);
+    char* out = WriteArrayHeader(block.begin(), part_of_key_.size());
+    for (const uint16_t part : part_of_key_) out = Write(out, TakeReply(values_[part].bytes));
+    session_.OnReply(tag_, {{block.begin(), out}, &block});
+  }
+
+  Session& session_;
+  const uint32_t tag_;
+  const Merge merge_;
+  size_t awaited_;
+  std::vector<uint16_t> part_of_key_;
+  std::vector<Slice> values_;  // for each part, its values not yet merged
+  Arena arena_;
+  size_t value_bytes_ = 0;
+  int64_t sum_ = 0;
+  std::string error_;
+};
+
+// Sorts one request's keys into parts, and sends them.
+class Splitter {
+ public:
+  Splitter(const Call& call, size_t stride) : call_(call), stride_(stride) {
+    parts_.clear();
+    part_of_key_.reserve(call.args.size() / stride);
+  }
+  ~Splitter() {
+    for (const Part& part : parts_) part_of_group_[part.group] = 0;
+  }
+
+  // Returns the first route that has no link, if there is one. Nothing may be sent then.
+  std::optional<Route> Sort() {
+    const Topology& topology = call_.topology();
+    Session& session = call_.session;
+    Placement placement(topology.pins);
+    for (size_t i = 1; i < call_.args.size(); i += stride_) {
+      const Slot slot = placement.Add(call_.args[i], session.database());
+      const Route route = call_.router().Find(session, slot, call_.command.writes);
+      if (route.link == nullptr) return route;
+      call_.context().stats.sampler.SeeKey(call_.args[i], slot);
+      const uint16_t group = topology.cluster ? slot : route.link->shard();
+      if (part_of_group_[group] == 0) {
+        parts_.push_back({.link = route.link, .slot = slot, .group = group});
+        part_of_group_[group] = parts_.size();
+      }
+      part_of_key_.push_back(part_of_group_[group] - 1);
+      Part& part = parts_[part_of_key_.back()];
+      ++part.keys;
+      part.bytes += Encoded(i, stride_).size();
+    }
+    if (placement.pending()) return call_.router().AwaitTopology(session);
+    return std::nullopt;
+  }
+
+  void Send(Merge merge) {
+    Session& session = call_.session;
+    for (const Part& part : parts_) {
+      NoteSending(session, *part.link, call_.command.writes);
+      if (part.keys > 1 && call_.topology().cluster) session.GuardSlot(part.slot);
+    }
+    if (parts_.size() == 1) {
+      return parts_[0].link->Send(call_.wire,
+                                  {&session, session.Expect(call_.command), parts_[0].slot});
+    }
+    session.only_link = nullptr;
+    const Block block = EncodeParts();
+    auto* merger = new Merger(call_, merge, parts_.size(), std::move(part_of_key_));
+    for (uint32_t i = 0; i < parts_.size(); ++i) {
+      const Part& part = parts_[i];
+      part.link->Send({{part.begin, part.end}, &block}, {merger, i, part.slot});
+    }
+  }
+
+ private:
+  struct Part {
+    Link* link = nullptr;
+    Slot slot = 0;
+    uint16_t group = 0;  // the shard, or on a cluster the slot
+    uint32_t keys = 0;
+    size_t bytes = 0;
+    char* begin = nullptr;
+    char* end = nullptr;
+  };
+
+  // Some arguments after the first, as the client encoded them.
+  std::string_view Encoded(size_t first, size_t count) const {
+    return {call_.args[first - 1].end() + 2, call_.args[first + count - 1].end() + 2};
+  }
+
+  Block EncodeParts() {
+    const std::string_view wire = call_.wire.bytes;
+    const std::string_view name(wire.data() + wire.find('$'), call_.args[0].end() + 2);
+    Block block(wire.size() + parts_.size() * (kMaxHeaderBytes + name.size()));
+    char* next = block.begin();
+    for (Part& part : parts_) {
+      part.begin = next;
+      part.end = Write(WriteArrayHeader(next, 1 + part.keys * stride_), name);
+      next = part.end + part.bytes;
+    }
+    for (size_t key = 0; key < part_of_key_.size(); ++key) {
+      char*& end = parts_[part_of_key_[key]].end;
+      end = Write(end, Encoded(1 + key * stride_, stride_));
+    }
+    return block;
+  }
+
+  // Scratch space that each request leaves clean. Parts are numbered from 1 here; 0 means none.
+  static thread_local std::array<uint16_t, kSlotCount> part_of_group_;
+  static thread_local std::vector<Part> parts_;
+
+  const Call& call_;
+  const size_t stride_;
+  std::vector<uint16_t> part_of_key_;
+};
+
+thread_local std::array<uint16_t, kSlotCount> Splitter::part_of_group_{};
+thread_local std::vector<Splitter::Part> Splitter::parts_;
+
+template <Merge kMerge>
+Progress Split(const Call& call) {
+  const size_t stride = kMerge == Merge::kAllOk ? 2 : 1;
+  if ((call.args.size() - 1) % stride != 0) return call.Answer(WrongArity(call.command));
+  Splitter splitter(call, stride);
+  if (const auto obstacle = splitter.Sort()) return call.WaitOrFail(*obstacle);
+  splitter.Send(kMerge);
+  return Progress::kTaken;
+}
+
+constexpr std::string_view kReadNote = "Across shards it is not a snapshot.";
+constexpr std::string_view kWriteNote =
+    "Across shards it is not atomic: if one shard fails, the others may have done their part.";
+
+constexpr std::array kSplitRules = {
+    Rule{.name = "mget", .way = Split<Merge::kValues>, .note = kReadNote},
+    Rule{.name = "exists", .way = Split<Merge::kSum>, .note = kReadNote},
+    Rule{.name = "touch", .way = Split<Merge::kSum>, .note = kReadNote},
+    Rule{.name = "del", .way = Split<Merge::kSum>, .note = kWriteNote},
+    Rule{.name = "unlink", .way = Split<Merge::kSum>, .note = kWriteNote},
+    Rule{.name = "mset", .way = Split<Merge::kAllOk>, .note = kWriteNote},
+};
+
+}  // namespace
+
+Rules SplitRules() { return kSplitRules; }
+
+}  // namespace keyway
