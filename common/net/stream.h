@@ -37,6 +37,8 @@ class Stream final : private Chore {
   void Adopt(int socket, bool is_unix, const TlsContext* tls);
   // Tries each of the host's addresses. Uses `tls` if the address asks for it. Throws Error.
   Task<> Connect(Address address, std::shared_ptr<const TlsContext> tls);
+  // Tells the peer that nothing more will be sent. Nothing may be unsent.
+  void EndOutput() const { shutdown(descriptor(), SHUT_WR); }
   // Drops unsent output. No callback follows.
   void Close();
 

@@ -9,6 +9,8 @@ namespace {
 
 constexpr int64_t kMaxLength = int64_t{1} << 40;
 
+constexpr uint64_t kMinRun = 8;
+
 enum class Scan { kFound, kShort, kBad };
 
 // Reads the number after a type byte, and leaves `next` after its line. "-1" counts as -1.
@@ -68,6 +70,22 @@ inline Scan ScanValue(const char*& next, const char* end, uint64_t& values_left)
   }
 }
 
+// The elements of a long array often have one length. Steps over at most `limit` bulk strings whose
+// header is that of the one from `start` to `next`, and returns how many. This is quick because
+// where each begins does not depend on reading the one before.
+inline uint64_t SkipAlike(const char* start, const char*& next, const char* end, uint64_t limit) {
+  const ptrdiff_t size = next - start;
+  // Enough to compare lengths of one or two digits. Longer strings cost more to copy than to frame.
+  constexpr size_t kHeaderBytes = 4;
+  if (start[2] != '\r' && start[3] != '\r') return 0;
+  uint64_t count = 0;
+  for (; count < limit && end - next >= size && std::memcmp(next, start, kHeaderBytes) == 0;
+       ++count) {
+    next += size;
+  }
+  return count;
+}
+
 }  // namespace
 
 size_t ReplyFramer::Measure(std::string_view input, uint32_t count) {
@@ -77,7 +95,11 @@ size_t ReplyFramer::Measure(std::string_view input, uint32_t count) {
   for (; values_left > 0; --values_left) {
     const char* const start = next;
     const Scan scan = next == end ? Scan::kShort : ScanValue(next, end, values_left);
-    if (scan == Scan::kFound) continue;
+    if (scan == Scan::kFound) {
+      if (values_left > kMinRun && *start == '$')
+        values_left -= SkipAlike(start, next, end, values_left - 1);
+      continue;
+    }
     if (scan == Scan::kBad) return kMalformed;
     scanned_ = start - input.data();
     values_left_ = values_left;

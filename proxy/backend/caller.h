@@ -47,6 +47,7 @@ class Caller : public Receiver {
     Ticket ticket;
     ShardId shard = 0;
     std::string refusal;
+    bool overtaken = false;  // a later request for its slot has run, so it must not
   };
   // They are sent again one at a time, so that no second redirect can reorder them.
   struct Detours {

@@ -51,11 +51,13 @@ Link::Link(Context& context, Owner& owner, Profile profile, const Shard& shard, 
 Link::~Link() { Require(tickets_.empty(), "a link is closed or idle before it is destroyed"); }
 
 void Link::Open() {
-  if (state_ != State::kClosed || retired_ || context_.loop.now() < retry_at_) return;
+  if (state_ != State::kClosed || retired_ || just_closed_ || context_.loop.now() < retry_at_)
+    return;
   if (!silent_) failure_.clear();
   state_ = State::kOpening;
   silence_ = {};
   refusal_.clear();
+  least_latency_ = UINT32_MAX;
   handshake_ = Handshake();
 }
 
@@ -88,6 +90,7 @@ Task<> Link::Handshake() {
 // Ends the handshake. That is not done inside its coroutine, since those who wait for the link may
 // close it or open it again.
 void Link::Run() {
+  if (std::exchange(just_closed_, false)) owner_.OnChange(*this);
   if (state_ != State::kOpening || handshake_.running()) return;
   if (!refusal_.empty()) return Fail(refusal_, false);
   state_ = State::kReady;
@@ -103,12 +106,13 @@ Future<std::string> Link::Ask(std::string_view request, uint32_t replies) {
   auto* question = new Question;
   Future<std::string> answer = question->answer.future();
   context_.ReadClock();
-  Send(request, {.receiver = question, .replies = replies});
+  Send(request, {.receiver = question, .sealed = Seal::IsNeededBy(request), .replies = replies});
   return answer;
 }
 
 Future<std::string> Link::AskAndBlock(std::string_view request) {
   Future<std::string> answer = Ask(request);
+  context_.pacer.OnReply(0);  // it is no load
   blocked_ = true;
   blocking_position_ = tickets_.tail() - 1;
   renaming_ = false;
@@ -133,6 +137,22 @@ void Link::Follow() {
 void Link::SendName() {
   context_.ReadClock();
   Send({EncodeHello(profile_.protocol, {}, name())}, {});
+}
+
+void Link::SendSeal() {
+  stream_.outbox().Append({Seal::Request(tickets_.tail() - 1, may_echo_)});
+  if (!echo_trial_) echo_trial_ = TryEcho();
+}
+
+Task<> Link::TryEcho() {
+  const std::string reply = co_await Ask(resp::Encode("ECHO", ""));
+  may_echo_ = !IsError(reply);
+}
+
+void Link::Abandon() {
+  abandoned_ = true;
+  Retire();
+  if (stream_.unsent_bytes() == 0) stream_.EndOutput();
 }
 
 void Link::Retire() {
@@ -182,39 +202,34 @@ void Link::Close(std::string_view cause) {
   handshake_ = {};
   stream_.Close();
   framer_ = {};
+  seal_ = {};
+  echo_trial_.reset();
+  may_echo_ = false;
+  just_closed_ = true;
+  context_.loop.Schedule(*this);
   state_ = State::kClosed;
   accepting_ = false;
   context_.ReadClock();
   const std::string error =
       ShardFailure(shard_name_, fmt::format("{}; the command may or may not have run", cause));
-  // A receiver may open the link again, and those requests are not to fail.
-  for (uint32_t left = tickets_.size(); left > 0; --left) Deliver({error});
+  while (!idle()) Deliver({error});
   owner_.OnChange(*this);
   opened_.Notify();
 }
 
 size_t Link::OnData(Frame input) {
   context_.ReadClock();
-  silence_ = idleness_ = {};
-  if (!idle() && !blocked_) context_.pacer.OnLatency(context_.micros - tickets_.front().sent_at);
+  idleness_ = {};
+  if (!idle() && !blocked_) {
+    const uint32_t latency = context_.micros - tickets_.front().sent_at;
+    least_latency_ = std::min(least_latency_, latency);
+    context_.pacer.OnShardInput(latency - least_latency_);
+  }
   std::string_view rest = input.bytes;
-  while (!rest.empty() && stream_.is_open()) {
-    const bool push = rest[0] == '>';
-    const uint32_t replies = push || idle() ? 1 : tickets_.front().envelope.replies;
-    const size_t size = framer_.Measure(rest, replies);
-    if (size == ReplyFramer::kIncomplete) break;
-    if (size == ReplyFramer::kMalformed) {
-      Fail("it does not speak the Redis protocol", false);
-      break;
-    }
-    const Frame reply = input.Part({rest.data(), size});
-    rest.remove_prefix(size);
-    if (push && owner_.OnPush(*this, reply)) continue;
-    if (idle()) {
-      Fail("it sent a reply that nobody asked for", false);
-      break;
-    }
-    Deliver(reply);
+  for (bool whole = true; whole && !rest.empty() && stream_.is_open();) {
+    const bool sealed = !idle() && tickets_.front().envelope.sealed;
+    whole = sealed ? TakeSealedReply(input, rest) : TakeReply(input, rest);
+    if (whole || !sealed) silence_ = {};  // other replies must not hide that a seal never came
   }
   if (!accepting_ && ready() && unanswered_bytes_ <= kLowWaterBytes) {
     accepting_ = true;
@@ -223,18 +238,56 @@ size_t Link::OnData(Frame input) {
   return input.bytes.size() - rest.size();
 }
 
+// Returns whether `rest` began with a whole reply or push, which it then removes.
+inline bool Link::TakeReply(Frame input, std::string_view& rest) {
+  const bool push = rest[0] == '>';
+  const size_t size = framer_.Measure(rest, push || idle() ? 1 : tickets_.front().envelope.replies);
+  if (size == ReplyFramer::kIncomplete) return false;
+  if (size == ReplyFramer::kMalformed) {
+    Fail("it does not speak the Redis protocol", false);
+    return false;
+  }
+  const Frame reply = input.Part({rest.data(), size});
+  rest.remove_prefix(size);
+  if (push && owner_.OnPush(*this, reply)) return true;
+  if (idle()) {
+    Fail("it sent a reply that nobody asked for", false);
+    return false;
+  }
+  Deliver(reply);
+  return true;
+}
+
+bool Link::TakeSealedReply(Frame input, std::string_view& rest) {
+  const std::optional<Seal::Found> found = seal_.Find(rest, tickets_.head());
+  if (!found) return false;
+  rest.remove_prefix(found->input_bytes);
+  const std::string mended = Seal::Mend(found->replies, tickets_.front().envelope.replies);
+  Deliver(mended.empty() ? input.Part(found->replies) : Frame(mended));
+  return true;
+}
+
 void Link::Deliver(Frame reply) {
-  if (tickets_.head() == blocking_position_) blocked_ = false;
+  if (blocked_ && tickets_.head() == blocking_position_) {
+    blocked_ = false;
+  } else {
+    context_.pacer.OnReply(reply.bytes.size());
+  }
+  const bool suspect = suspect_replies_ > 0;
+  if (suspect) --suspect_replies_;
   Ticket ticket = std::move(tickets_.front());
   tickets_.Pop();
-  context_.pacer.OnReply();
   unanswered_bytes_ -= ticket.request.bytes.size();
   const Envelope& envelope = ticket.envelope;
   if (envelope.receiver == nullptr) return;
   const bool error = IsError(reply.bytes);
   traffic_.Record(context_.micros - ticket.sent_at, error);
   if (reply.bytes.size() >= Sampler::kBigReplyBytes) SampleBigReply(ticket, reply.bytes.size());
-  if ((error || envelope.replies > 1) && owner_.Divert(*this, ticket, reply.bytes)) return;
+  const uint32_t behind = tickets_.size();
+  if ((error || suspect || envelope.replies > 1) && owner_.Divert(*this, ticket, reply.bytes)) {
+    suspect_replies_ = behind;
+    return;
+  }
   envelope.receiver->OnReply(envelope.tag, reply);
 }
 
@@ -250,10 +303,12 @@ void Link::SampleBigReply(const Ticket& ticket, size_t bytes) {
 }
 
 void Link::OnEnd(std::string_view failure) {
+  if (abandoned_) return Close("its client has left");
   Fail(failure.empty() ? "it closed the connection" : failure, false);
 }
 
 void Link::OnWritten() {
+  if (abandoned_ && stream_.unsent_bytes() == 0) stream_.EndOutput();
   if (stream_.unsent_bytes() > 0) silence_ = {};  // a large request is still on its way
 }
 

@@ -8,6 +8,7 @@
 #include "common/resp/reply_framer.h"
 #include "common/topology/link_name.h"
 #include "proxy/backend/profile.h"
+#include "proxy/backend/seal.h"
 #include "proxy/backend/ticket.h"
 #include "proxy/base/context.h"
 
@@ -21,7 +22,8 @@ class Link final : private Stream::Observer, private Chore {
    public:
     // The link has become ready, failed, or has room again.
     virtual void OnChange(Link& link) = 0;
-    // Offers a reply that is or may hold an error. Returns whether it took the ticket over.
+    // Offers a reply that is or may hold an error, or was in flight behind one that it took.
+    // Returns whether it took the ticket over.
     virtual bool Divert(Link& /*link*/, Ticket& /*ticket*/, std::string_view /*reply*/) {
       return false;
     }
@@ -43,6 +45,9 @@ class Link final : private Stream::Observer, private Chore {
   Future<> Opened() { return opened_.Next(); }
   // Answers all that is in flight with an error. Open may follow.
   void Close(std::string_view cause);
+  // For a blocked link whose client has left or half-closed. The server gets the same news, so
+  // it answers if it can without blocking, and otherwise hangs up.
+  void Abandon();
   // Takes no more requests, and closes once those in flight are answered.
   void Retire();
 
@@ -51,10 +56,11 @@ class Link final : private Stream::Observer, private Chore {
     Ticket& ticket = tickets_.Push();
     ticket.envelope = envelope;
     ticket.sent_at = context_.micros;
-    context_.pacer.OnRequest();
+    context_.pacer.OnRequest(request.bytes.size());
     ticket.request = stream_.outbox().AppendAndKeep(request);
     unanswered_bytes_ += request.bytes.size();
     if (unanswered_bytes_ > kHighWaterBytes) accepting_ = false;
+    if (envelope.sealed) SendSeal();
     stream_.Flush();
   }
   // Send, for a coroutine. The result is what a Receiver would get, redirects included.
@@ -93,8 +99,12 @@ class Link final : private Stream::Observer, private Chore {
   Task<> Handshake();
   void Run() override;
   void SendName();
+  void SendSeal();
+  Task<> TryEcho();
   void Fail(std::string_view cause, bool silent);
   size_t OnData(Frame input) override;
+  bool TakeReply(Frame input, std::string_view& rest);
+  bool TakeSealedReply(Frame input, std::string_view& rest);
   void Deliver(Frame reply);
   void SampleBigReply(const Ticket& ticket, size_t bytes);
   void OnEnd(std::string_view failure) override;
@@ -107,7 +117,12 @@ class Link final : private Stream::Observer, private Chore {
   size_t unanswered_bytes_ = 0;
   bool accepting_ = false;
   ReplyFramer framer_;
+  Seal seal_;
+  bool may_echo_ = false;
+  std::optional<Task<>> echo_trial_;
   Traffic& traffic_;
+  uint32_t suspect_replies_ = 0;  // how many of those in flight are behind a diverted one
+  uint32_t least_latency_ = 0;    // in microseconds: about the network's round trip
 
   const Profile profile_;
   const ShardId shard_;
@@ -118,7 +133,10 @@ class Link final : private Stream::Observer, private Chore {
   int64_t client_id_ = 0;
 
   State state_ = State::kClosed;
+  // It was closed in this callback, which may be the stream's own, so it must not reopen yet.
+  bool just_closed_ = false;
   bool retired_ = false;
+  bool abandoned_ = false;
   bool blocked_ = false;
   uint32_t blocking_position_ = 0;  // in tickets_
   bool renaming_ = false;

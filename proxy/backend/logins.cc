@@ -9,6 +9,9 @@ namespace keyway {
 namespace {
 
 constexpr Milliseconds kReviewPeriod{500};
+// A user is remembered for about as long as its links stay open.
+constexpr Milliseconds kUnusedUserLifetime{30'000};
+constexpr int kMaxPasswordsPerUser = 256;
 
 // Reads the reply to ACL GETUSER.
 bool AllowsEverything(const Reply& rules) {
@@ -32,13 +35,20 @@ Credentials Logins::AnonymousCredentials() const {
 
 Task<std::string> Logins::LogIn(Args arguments, std::shared_ptr<const User>& user) {
   std::string reply = co_await AskAnyShard(router_, LoginLinks(), resp::Encode("AUTH", arguments));
-  if (!IsError(reply)) {
-    const std::string_view name = arguments.size() == 2 ? arguments[0] : "default";
-    const std::shared_ptr<User> found = Find({std::string(name), std::string(arguments.back())});
-    found->accepted = true;
-    found->revoked = false;
-    user = found;
+  if (IsError(reply)) co_return reply;
+  // Each password has links of its own, and a user that needs none accepts any.
+  const Credentials credentials{std::string(arguments.size() == 2 ? arguments[0] : "default"),
+                                std::string(arguments.back())};
+  const auto first = users_.lower_bound({credentials.user, ""});
+  const auto last = users_.lower_bound({credentials.user + '\0', ""});
+  if (!users_.contains({credentials.user, credentials.password}) &&
+      std::distance(first, last) >= kMaxPasswordsPerUser) {
+    co_return "-ERR too many different passwords are in use for this user\r\n";
   }
+  const std::shared_ptr<User> found = Find(credentials);
+  found->accepted = true;
+  found->revoked = false;
+  user = found;
   co_return reply;
 }
 
@@ -53,14 +63,14 @@ std::shared_ptr<User> Logins::Find(const Credentials& credentials) {
 }
 
 Task<std::string> Logins::Denial(std::shared_ptr<const User> user, Args args) {
+  const std::string dry_run = resp::Encode("ACL", "DRYRUN", user->name(), args);
   // DRYRUN asks for no password, and answers for a disabled user too.
   if (!user->accepted && user->credentials != Credentials()) {
     const std::string login = co_await AskAnyShard(
         router_, LoginLinks(), resp::Encode("AUTH", user->name(), user->credentials.password));
     if (IsError(login)) co_return login;
   }
-  const std::string reply = co_await AskAnyShard(router_, router_.pool().Own(),
-                                                 resp::Encode("ACL", "DRYRUN", user->name(), args));
+  const std::string reply = co_await AskAnyShard(router_, router_.pool().Own(), dry_run);
   if (reply == resp::kOk) co_return "";
   if (IsError(reply)) co_return reply;
   std::string cause = Reply::Decode(reply).text;
@@ -71,10 +81,15 @@ Task<std::string> Logins::Denial(std::shared_ptr<const User> user, Args args) {
 void Logins::Tick() {
   if ((since_review_ += kTick) < kReviewPeriod) return;
   since_review_ = {};
+  for (auto& [credentials, entry] : users_) {
+    entry.unused_for =
+        entry.user.use_count() == 1 ? entry.unused_for + kReviewPeriod : Milliseconds(0);
+  }
   // A refused default client is remembered, so that new clients are asked to log in instead.
   std::erase_if(users_, [this](const auto& entry) {
     const std::shared_ptr<User>& user = entry.second.user;
-    return user.use_count() == 1 && !(user->revoked && user->credentials == AnonymousCredentials());
+    return entry.second.unused_for > kUnusedUserLifetime &&
+           !(user->revoked && user->credentials == AnonymousCredentials());
   });
   for (auto& [credentials, entry] : users_) {
     if (!entry.review.running()) entry.review = Review(*entry.user);

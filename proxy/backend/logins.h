@@ -42,6 +42,7 @@ class Logins {
   struct Entry {
     std::shared_ptr<User> user;
     Task<> review;
+    Milliseconds unused_for{0};
   };
 
   std::shared_ptr<User> Find(const Credentials& credentials);

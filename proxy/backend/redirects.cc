@@ -12,10 +12,16 @@ constexpr int kQuickHops = 3;
 constexpr Milliseconds kRetryDelay{5};
 constexpr Milliseconds kDiscoveryTime{1000};
 
+bool IsLoading(std::string_view reply) {
+  return reply.starts_with("-LOADING ") && reply.ends_with(" is loading the dataset in memory\r\n");
+}
+
 std::optional<Redirect> ParseRedirect(std::string_view error, Slot slot) {
-  if (error.find(" script: ") != std::string_view::npos) return std::nullopt;  // it began to run
-  if (error.starts_with("-TRYAGAIN Multiple keys") || error.starts_with("-CLUSTERDOWN ") ||
-      error.starts_with("-LOADING ") || error.starts_with("-UNBLOCKED force unblock") ||
+  // A script may return such errors too, after it has written. So only the servers' words count.
+  if (error.find(" script: ") != std::string_view::npos) return std::nullopt;
+  if (error.starts_with("-TRYAGAIN Multiple keys request") || error == kSlotNotServed ||
+      error.starts_with("-CLUSTERDOWN The cluster is down") || IsLoading(error) ||
+      error.starts_with("-UNBLOCKED force unblock") ||
       error.starts_with("-UNBLOCKED the stream key")) {
     return Redirect{};
   }
@@ -54,10 +60,14 @@ Task<> AwaitSubscribers(Router& router, Slot slot, ShardId old_owner) {
   co_await Sleep(context.loop, kResubscribeTime);
 }
 
+bool IsOutage(std::string_view replies, Slot slot) {
+  const std::optional<Redirect> redirect = Redirect::Find(replies, slot);
+  return redirect && redirect->kind == Redirect::Kind::kLater;
+}
+
 // Errors that mean that a replica cannot serve now, where its primary may.
 bool IsReplicaFailure(std::string_view reply) {
-  return reply.starts_with("-MASTERDOWN ") || reply.starts_with("-LOADING ") ||
-         IsShardFailure(reply);
+  return reply.starts_with("-MASTERDOWN ") || IsLoading(reply) || IsShardFailure(reply);
 }
 
 }  // namespace
@@ -127,6 +137,7 @@ bool Redirects::Divert(const Link& link, Ticket& ticket, std::string_view reply)
   const bool replica = link.profile().purpose == Profile::Purpose::kReplicaReads;
   if (!(replica && IsReplicaFailure(reply)) &&
       !(router_.context().topology->cluster && Redirect::Find(reply, ticket.envelope.slot))) {
+    if (!replica && caller->detours_) NoteRun(*caller, link.shard(), ticket.envelope.slot);
     return false;
   }
   if (!caller->detours_) caller->detours_ = std::make_unique<Caller::Detours>();
@@ -137,11 +148,27 @@ bool Redirects::Divert(const Link& link, Ticket& ticket, std::string_view reply)
   return true;
 }
 
+// A node that was down or loading may recover between two requests of a pipeline.
+void Redirects::NoteRun(Caller& caller, ShardId shard, Slot slot) {
+  for (Caller::Detour& detour : caller.detours_->queue) {
+    detour.overtaken |= detour.shard == shard && detour.ticket.envelope.slot == slot &&
+                        IsOutage(detour.refusal, slot);
+  }
+}
+
 Task<> Redirects::RunDetours(Router& router, Caller& caller) {
   bool waited = false;  // for subscribers
   for (auto& queue = caller.detours_->queue; !queue.empty(); queue.pop_front()) {
     Caller::Detour& detour = queue.front();
     const Envelope& envelope = detour.ticket.envelope;
+    if (IsOutage(detour.refusal, envelope.slot)) {
+      // Once this is answered, so is all that was behind the request.
+      co_await AskShard(router, caller.links, detour.shard, resp::Encode("HELLO"));
+    }
+    if (detour.overtaken) {
+      envelope.receiver->OnReply(envelope.tag, Frame(detour.refusal));
+      continue;
+    }
     Itinerary itinerary(router, envelope.slot);
     itinerary.Backdate(Milliseconds((router.context().micros - detour.ticket.sent_at) / 1000));
     if (!waited && detour.refusal.starts_with("-MOVED ") &&

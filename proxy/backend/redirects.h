@@ -23,8 +23,8 @@ struct Redirect {
 // How long SPUBLISH leaves a slot's subscribers to follow it to its new owner.
 inline constexpr Milliseconds kResubscribeTime{100};
 
-// Call just before sending a request. With `asking`, it lets the request into a slot that the link's
-// node is still importing.
+// Call just before sending a request. With `asking`, it lets the request into a slot that the
+// link's node is still importing.
 void Announce(Link& link, bool asking);
 
 // Where a request goes next, on its way through a cluster's redirects.
@@ -73,6 +73,7 @@ class Redirects {
   bool Divert(const Link& link, Ticket& ticket, std::string_view reply);
 
  private:
+  static void NoteRun(Caller& caller, ShardId shard, Slot slot);
   static Task<> RunDetours(Router& router, Caller& caller);
 
   Router& router_;

@@ -26,6 +26,7 @@ struct Envelope {
   Receiver* receiver = nullptr;  // with null, the reply is dropped
   uint32_t tag = 0;              // means something only to the receiver
   Slot slot = 0;
+  bool sealed = false;  // see Seal
   // A block of several commands is answered with all their replies at once.
   uint32_t replies = 1;
 };

@@ -2,35 +2,50 @@
 
 #include <uv.h>
 
-#include <algorithm>
 #include <chrono>
-#include <cstdlib>
 #include <thread>
+#include <utility>
 
 namespace keyway {
 namespace {
-uint32_t Knob(const char* n, uint32_t d) { return getenv(n) ? atoi(getenv(n)) : d; }
-const uint32_t kMinInFlight = Knob("MINF", 16);
-const uint32_t kLatencyShare =
-    Knob("SHARE", 8);  // the period is at most 1/8 of the shards' latency
-const uint32_t kMaxPeriodMicros = Knob("MAXP", 250);
+
+// While requests queue at the shards, holding the next ones back for less time than that costs
+// nothing.
+constexpr uint32_t kMinInFlight = 16;
+constexpr uint32_t kQueueingShare = 2;
+constexpr uint32_t kMaxQueueingPeriod = 1000;
+
+// While many clients send often, a small share of the time between one client's requests gathers
+// those of several.
+constexpr uint32_t kCycleShare = 5;
+constexpr uint32_t kMaxCyclePeriod = 250;
+constexpr uint32_t kMinGathered = 3;
+
 // The kernel lets a sleep overrun by this much, so a shorter pause is not worth asking for.
-const uint32_t kTimerSlackMicros = Knob("SLACK", 50);
-constexpr uint32_t kAveragedSamples = 16;
+constexpr uint32_t kTimerSlack = 50;
 
 uint64_t Now() { return uv_hrtime() / 1000; }
 
 }  // namespace
 
-void Pacer::OnLatency(uint32_t micros) {
-  const uint32_t sample = std::min(micros, 2 * kMaxPeriodMicros * kLatencyShare);
-  latency_micros_ = (latency_micros_ * (kAveragedSamples - 1) + sample) / kAveragedSamples;
+void Pacer::OnClientInput(uint32_t now, uint32_t cycle) {
+  gap_.Add(now - std::exchange(last_input_, now));
+  cycle_.Add(cycle);
+}
+
+uint32_t Pacer::Period() const {
+  if (unpaced_passes_ > 0) return 0;
+  const uint32_t by_queueing = std::min(queueing_.get() / kQueueingShare, kMaxQueueingPeriod);
+  const uint32_t by_cycle = std::min(cycle_.get() / kCycleShare, kMaxCyclePeriod);
+  return std::max(in_flight_ >= kMinInFlight ? by_queueing : 0,
+                  gap_.get() * kMinGathered <= by_cycle ? by_cycle : 0);
 }
 
 void Pacer::Pause() {
-  const uint32_t period = std::min(latency_micros_ / kLatencyShare, kMaxPeriodMicros);
-  if (in_flight_ < kMinInFlight || period <= kTimerSlackMicros) return;
-  const uint64_t used = Now() - pass_started_ + kTimerSlackMicros;
+  const uint32_t period = Period();
+  if (unpaced_passes_ > 0) --unpaced_passes_;
+  if (period <= kTimerSlack) return;
+  const uint64_t used = Now() - pass_started_ + kTimerSlack;
   if (used < period) std::this_thread::sleep_for(std::chrono::microseconds(period - used));
   pass_started_ = Now();
 }

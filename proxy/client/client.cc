@@ -14,6 +14,8 @@ constexpr size_t kFlushBytes = 128 << 10;
 constexpr size_t kLargeReplyBytes = 8 << 10;
 // The bytes of replies that a client's window is meant to hold.
 constexpr size_t kWindowBytes = 32 << 20;
+// A server's query buffer also holds the start of the next request on a shared link.
+constexpr size_t kQueryBufferMarginBytes = 64 << 10;
 constexpr uint32_t kMinWindow = 2;
 // A client with less than this buffered is not looked at when memory is short.
 constexpr size_t kNoticeableBytes = 256 << 10;
@@ -55,7 +57,10 @@ size_t Client::OnData(Frame input) {
 }
 
 size_t Client::TakeRequests(Frame input) {
-  services_.context.ReadClock();
+  Context& context = services_.context;
+  context.ReadClock();
+  const uint32_t cycle = context.micros - std::exchange(last_input_, context.micros);
+  context.pacer.OnClientInput(context.micros, cycle);
   Request& request = scratch;
   std::string_view rest = input.bytes;
   RequestLimits limits = Limits();
@@ -65,7 +70,7 @@ size_t Client::TakeRequests(Frame input) {
     const RequestFramer::Status status = framer_.Next(rest, limits, request);
     if (status == RequestFramer::Status::kIncomplete) break;
     if (status == RequestFramer::Status::kError) {
-      ++services_.context.stats.protocol_errors;
+      ++context.stats.protocol_errors;
       OnReply(Expect(services_.table().unknown()), Frame(resp::ErrorReply(request.error)));
       Finish();
       break;
@@ -88,7 +93,8 @@ RequestLimits Client::Limits() const {
   const ServerFacts& facts = services_.context.topology->facts;
   const Config& config = *services_.context.config;
   return {.max_bulk_bytes = facts.max_bulk_bytes,
-          .max_request_bytes = std::min(config.limits.request_bytes, facts.max_request_bytes),
+          .max_request_bytes = std::min(config.limits.request_bytes,
+                                        facts.max_request_bytes - kQueryBufferMarginBytes),
           .logged_in = user || !facts.needs_password || config.default_client};
 }
 
@@ -160,8 +166,7 @@ void Client::Run() {
     stream_.Redeliver();
     if (!input_ended_ && (!waiting_ || blocked)) stream_.SetReading(true);
     const bool done = unanswered == 0 && !waiting_ && stream_.unsent_bytes() == 0;
-    const bool abandoned = blocked && input_ended_ && !services_.context.draining;
-    if (abandoned || (done && (input_ended_ || finishing_))) Close();
+    if (done && (input_ended_ || finishing_)) Close();
   }
   if (stream_.is_open()) return;
   if (std::exchange(blocked, false)) {
@@ -176,7 +181,8 @@ void Client::Run() {
 void Client::OnEnd(std::string_view failure) {
   if (!failure.empty()) return Close();
   input_ended_ = true;
-  if (blocked) return Close();
+  hung_up = true;
+  for (Link* link : std::exchange(blocked_links, {})) link->Abandon();
   Wake();
 }
 

@@ -66,6 +66,7 @@ class Client final : public Session, private Stream::Observer, private Chore {
   RequestFramer framer_;
   ReplyQueue replies_;
   uint32_t window_ = kFirstWindow;
+  uint32_t last_input_ = 0;   // Context::micros
   bool waiting_ = false;      // the request at the head of the input cannot be taken yet
   bool input_ended_ = false;  // what has been read is all there will be
   bool finishing_ = false;    // further input is discarded

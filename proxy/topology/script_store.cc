@@ -5,6 +5,8 @@
 namespace keyway {
 
 void ScriptStore::Add(std::string_view body) {
+  // Servers refuse an escape in the shebang line, with an error that may span lines.
+  if (body.starts_with("#!") && body.find('\\') < body.find('\n')) return;
   const std::lock_guard lock(mutex_);
   if (body.size() > kMaxBytes || Use(by_body_, body)) return;
   scripts_.push_front({Sha1Hex(body), std::make_shared<const std::string>(body)});

@@ -1,5 +1,6 @@
 """Blocking commands and WAIT."""
 
+import socket
 import time
 
 import pytest
@@ -59,6 +60,14 @@ def test_a_waiter_that_leaves_takes_no_element(deployment: Deployment) -> None:
         wait_for_blocked(deployment.shards[2])
     wait_for_blocked(deployment.shards[2], 0)
     assert deployment.client().pipeline([("RPUSH", "a", "x"), ("LLEN", "a")]) == [1, 1]
+
+
+def test_a_client_that_half_closes_gets_what_needs_no_waiting(plain: Deployment) -> None:
+    plain.proxy.ok("RPUSH", "a", "x")
+    client = plain.client()
+    client.send_raw(b"BLPOP a 0\r\nPING\r\nBLPOP a 0\r\nPING\r\n")
+    client.socket.shutdown(socket.SHUT_WR)
+    assert client.read_until_closed() == encode("a", "x") + b"+PONG\r\n"
 
 
 @pytest.mark.workers

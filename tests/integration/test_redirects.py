@@ -61,6 +61,30 @@ def test_a_slot_left_half_moved_gives_an_error_that_says_so(clustered: Deploymen
 
 def test_a_script_that_raises_a_redirect_runs_once(clustered: Deployment) -> None:
     client = clustered.client()
-    script = "redis.call('incr', KEYS[1]) error(redis.error_reply('LOADING not really'))"
-    assert "not really" in client("EVAL", script, 1, "a")
-    assert client("GET", "a") == b"1"
+    for ending in ("error", "return "):
+        script = f"redis.call('incr', KEYS[1]) {ending}(redis.error_reply('LOADING not really'))"
+        assert "not really" in client("EVAL", script, 1, "a")
+    assert client("GET", "a") == b"2"
+
+
+@pytest.mark.parametrize("overtaken", [False, True])
+def test_a_write_refused_in_an_outage_is_sent_again_unless_overtaken(
+    clustered: Deployment, overtaken: bool
+) -> None:
+    node = clustered.shards[2]
+    relay = clustered.lab.relay(node)
+    node.ok("CONFIG", "SET", "cluster-announce-port", relay.port)
+    client = clustered.client()
+    wait_until(lambda: client("GET", "a") is None and [b"GET", b"a"] in relay.requests)
+    first, second = relay.pause_at("set a 1"), relay.pause_at("set a 2" if overtaken else "get a")
+    client.send_raw(encode("SET", "a", 1) + encode(*(("SET", "a", 2) if overtaken else ("PING",))))
+    first.wait()
+    node.ok("CLUSTER", "DELSLOTS", SLOT)
+    first.release()
+    wait_until(lambda: "errorstat_CLUSTERDOWN" in node.info("errorstats"))
+    node.ok("CLUSTER", "ADDSLOTS", SLOT)
+    wait_until(lambda: node.client().fields("CLUSTER", "INFO")["cluster_state"] == "ok")
+    second.release()
+    reply, _ = client.read(), client.read()
+    assert (reply.code if overtaken else reply) == ("CLUSTERDOWN" if overtaken else "OK")
+    assert node("GET", "a") == (b"2" if overtaken else b"1")

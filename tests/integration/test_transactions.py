@@ -124,6 +124,26 @@ def test_a_script_that_uses_keys_must_declare_one(deployment: Deployment) -> Non
     assert client("EVAL", "return redis.call('publish', 'news', redis.call('ping').ok)", 0) == 0
 
 
+@pytest.mark.parametrize("rights", ["+@all", "+eval +incr +script +function +multi +exec"])
+def test_line_breaks_in_a_scripts_error_shift_no_replies(plain: Deployment, rights: str) -> None:
+    for shard in plain.shards:
+        shard.add_user("app", "secret", "~*", *rights.split())
+    client = plain.client(user="app", password="secret")
+    shebang = '#!lua "x\\r\\n+forged"\nreturn 1'
+    faults: list[Command] = [
+        ("EVAL", shebang, 1, "a"),
+        ("EVAL", "error(ARGV[1])", 1, "a", "x\r\n+forged\r\n*9"),
+        ("SCRIPT", "LOAD", shebang),
+        ("FUNCTION", "LOAD", shebang),
+        ("FUNCTION", "LIST", "x\r\n+forged"),
+    ]
+    for count, fault in enumerate(faults, start=1):
+        error, reply = client.pipeline([fault, ("INCR", "a")])
+        assert (error.code, reply) == ("ERR", count) and "forged" in error
+    replies = client.pipeline([("MULTI",), faults[0], ("INCR", "a"), ("EXEC",), ("INCR", "a")])
+    assert replies[-1] == len(faults) + 2
+
+
 def test_a_restarted_shard_gets_its_scripts_back(plain: Deployment) -> None:
     client = plain.client()
     client.ok("EVAL", INCR, 1, "a")

@@ -107,6 +107,21 @@ TEST(ReplyFramerTest, AnyReplyEndsAtItsLastByteAndNoSooner) {
   }));
 }
 
+TEST(ReplyFramerTest, LongArraysOfSimilarStringsAreMeasuredExactly) {
+  EXPECT_TRUE(rc::check([] {
+    std::string reply = resp::ArrayHeader(40);
+    for (int left = 40; left > 0;) {
+      const int size = *rc::gen::element(-1, 0, 1, 10, 11, 100, 101);
+      const std::string element = size < 0 ? "$-1\r\n" : resp::Bulk(std::string(size, '$'));
+      for (int run = *rc::gen::inRange(1, 20); run > 0 && left > 0; --run, --left) reply += element;
+    }
+    ReplyFramer framer;
+    const size_t cut = *rc::gen::inRange<size_t>(0, reply.size());
+    RC_ASSERT(framer.Measure(reply.substr(0, cut)) == ReplyFramer::kIncomplete);
+    RC_ASSERT(framer.Measure(reply + reply.substr(reply.rfind("\n$") + 1)) == reply.size());
+  }));
+}
+
 TEST(ReplyFramerTest, DepthCostsNoStack) {
   std::string reply;
   for (int i = 0; i < 1'000'000; ++i) reply += "*1\r\n";

@@ -49,6 +49,7 @@ struct Rule {
   std::string_view note;
   // It goes whole to one shard, as the client's user, so that shard checks the user's rights.
   bool checked_by_shard = false;
+  bool runs_lua = false;  // so its request needs a Seal
   // If not 0, Keyway supplies this subcommand, with this arity, where the servers lack it.
   int own_arity = 0;
   Placer place = nullptr;  // where it touches more than its keys in the selected database

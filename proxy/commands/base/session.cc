@@ -6,4 +6,15 @@ Watch::~Watch() {
   if (link && link->ready() && !cleared) link->Send({resp::Encode("UNWATCH")}, {});
 }
 
+Task<std::string> Session::BlockOn(Link& link, std::string request) {
+  // The errand may be destroyed while it waits.
+  const auto unlist = [this](Link* listed) { std::erase(blocked_links, listed); };
+  const std::unique_ptr<Link, decltype(unlist)> listing(blocked_links.emplace_back(&link), unlist);
+  Future<std::string> pending = link.AskAndBlock(request);
+  if (hung_up) link.Abandon();
+  std::string answer = co_await pending;
+  if (hung_up && IsShardFailure(answer)) Close();
+  co_return answer;
+}
+
 }  // namespace keyway

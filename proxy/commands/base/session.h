@@ -51,6 +51,9 @@ class Session : public Listener {
     transaction.reset();
     watch.reset();
   }
+  // Sends a blocking command on a private link. If the client hangs up, the server is left to
+  // decide whether it gets an answer; if it gets none, the client is closed.
+  Task<std::string> BlockOn(Link& link, std::string request);
   void NoteWrite(ShardId shard) { written_shards[shard] = true; }
 
   const Profile& profile() const { return links->profile; }
@@ -72,10 +75,12 @@ class Session : public Listener {
   std::unique_ptr<Transaction> transaction;
   std::unique_ptr<Watch> watch;
 
+  std::vector<Link*> blocked_links;  // declared first, since the errand takes its links out
   // While this runs, the client's later requests wait.
   Task<> errand;
   // The errand is a blocking command, which is dropped if the client leaves.
   bool blocked = false;
+  bool hung_up = false;  // it sends no more, and may or may not still be reading
 
   // The link that all unanswered requests took, if they took only one.
   const Link* only_link = nullptr;

@@ -56,14 +56,17 @@ constexpr std::string_view kNote =
     "slot, through a hash tag or a pin. An EVAL that plainly uses keys and declares none is "
     "refused.";
 
-constexpr std::array kScriptRules = {
-    Rule{.name = "eval", .way = ForwardScript, .note = kNote, .checked_by_shard = true},
-    Rule{.name = "eval_ro", .way = ForwardScript, .note = kNote, .checked_by_shard = true},
-    Rule{.name = "evalsha", .way = ForwardScript, .note = kNote, .checked_by_shard = true},
-    Rule{.name = "evalsha_ro", .way = ForwardScript, .note = kNote, .checked_by_shard = true},
-    Rule{.name = "fcall", .way = ForwardScript, .note = kNote, .checked_by_shard = true},
-    Rule{.name = "fcall_ro", .way = ForwardScript, .note = kNote, .checked_by_shard = true},
-};
+constexpr Rule Scripted(std::string_view name) {
+  return {.name = name,
+          .way = ForwardScript,
+          .note = kNote,
+          .checked_by_shard = true,
+          .runs_lua = true};
+}
+
+constexpr std::array kScriptRules = {Scripted("eval"),    Scripted("eval_ro"),
+                                     Scripted("evalsha"), Scripted("evalsha_ro"),
+                                     Scripted("fcall"),   Scripted("fcall_ro")};
 
 }  // namespace
 

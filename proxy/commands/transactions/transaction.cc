@@ -60,10 +60,12 @@ Progress SendAsOneBlock(const Call& exec, Steps steps, Slot slot) {
   if (could_overtake && std::ranges::any_of(steps, Publishes)) return Progress::kWait;
   NoteSending(session, *route.link, true);
   if (exec.topology().cluster) session.GuardSlot(slot);
+  const bool sealed =
+      std::ranges::any_of(steps, [](const Step& step) { return step.command->rule->runs_lua; });
   uint32_t replies = 0;
   const std::string block = EncodeBlock(steps, replies);
-  route.link->Send({block},
-                   {new ExecReceiver(session), session.Expect(exec.command), slot, replies});
+  route.link->Send(
+      {block}, {new ExecReceiver(session), session.Expect(exec.command), slot, sealed, replies});
   return Progress::kTaken;
 }
 
@@ -127,8 +129,9 @@ std::string CheckQueuing(const Call& call) {
   if (call.command.rule->in_multi == InMulti::kRefuse) return Refusal(call.command);
   if (PublishesOnOwnChannel(call)) return std::string(kReservedChannel);
   if (std::string error = CheckScript(call); !error.empty()) return error;
-  const size_t limit = std::min(call.context().config->limits.request_bytes,
-                                call.topology().facts.max_request_bytes);
+  const size_t limit =
+      std::min(call.context().config->limits.request_bytes,
+               call.topology().facts.max_request_bytes / 2);  // servers count it twice
   if (call.session.transaction->requests.size() + call.wire.bytes.size() <= limit) return "";
   return resp::ErrorReply("ERR transaction of over " + std::to_string(limit) + " bytes");
 }

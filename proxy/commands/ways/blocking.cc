@@ -61,6 +61,7 @@ Task<std::string> AwaitData(const Call& call) {
   call.session.blocked = true;
 
   std::string answer;
+  bool sent = false;
   if (call.command.name == "xread") answer = co_await ResolveLastIds(call, slot, args);
   for (Itinerary itinerary(call.router(), slot); answer.empty(); answer.clear()) {
     const Lease link = co_await BorrowAlong(call.router(), itinerary, call.session.links, answer);
@@ -71,12 +72,13 @@ Task<std::string> AwaitData(const Call& call) {
       itinerary.Retarget(*placement.slot());
       continue;
     }
-    if (context.draining) co_return resp::NilArray(call.session.protocol());
+    if (context.draining || (std::exchange(sent, true) && call.session.hung_up))
+      co_return resp::NilArray(call.session.protocol());
     NoteSending(call.session, *link.get(), true);
     Announce(*link.get(), itinerary.asking());
-    answer = co_await link->AskAndBlock(resp::Encode(args));
+    answer = co_await call.session.BlockOn(*link.get(), resp::Encode(args));
     const bool redirected = co_await itinerary.Retry(link->shard(), answer);
-    if (!redirected && (!IsNil(answer) || context.draining)) break;
+    if (!redirected && (!IsNil(answer) || context.draining || call.session.hung_up)) break;
     if (!timeout) continue;
     const auto left =
         *timeout - std::chrono::ceil<Milliseconds>(std::chrono::steady_clock::now() - start);

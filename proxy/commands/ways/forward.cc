@@ -51,7 +51,8 @@ Progress ForwardTo(const Call& call, Slot slot) {
   const Route route = call.router().Find(session, slot, call.command.writes);
   if (route.link == nullptr) return call.WaitOrFail(route);
   NoteSending(session, *route.link, call.command.writes);
-  route.link->Send(call.wire, {&session, session.Expect(call.command), slot});
+  route.link->Send(call.wire,
+                   {&session, session.Expect(call.command), slot, call.command.rule->runs_lua});
   return Progress::kTaken;
 }
 

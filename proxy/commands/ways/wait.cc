@@ -42,7 +42,7 @@ Task<std::string> WaitAt(const Call& call, Slot slot, Clock::time_point start) {
     if (!link) co_return answer;
     Announce(*link.get(), itinerary.asking());
     Future<std::string> marked = link->Ask(MarkerWrite(slot), kMarkerReplies);
-    answer = co_await link->AskAndBlock(resp::Encode(args));
+    answer = co_await call.session.BlockOn(*link.get(), resp::Encode(args));
     std::string marker = co_await marked;
     const bool redirected = co_await itinerary.Retry(link->shard(), marker);
     if (redirected) continue;
