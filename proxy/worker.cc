@@ -22,7 +22,9 @@ class Worker::Parts {
         clients(services),
         ticker_(loop, [this] { services.Tick(); }),
         housekeeper_(loop, [this] { KeepHouse(); }) {
-    loop.OnIdle([this] { context.pacer.Pause(); });
+    loop.OnIdle([this] {
+      if (context.config->pacing) context.pacer.Pause();
+    });
     ticker_.Repeat(kTick);
     housekeeper_.Repeat(kHousekeepingPeriod);
   }

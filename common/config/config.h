@@ -56,6 +56,7 @@ struct Config {
   bool allow_unauthenticated = false;
 
   CrossSlot cross_slot = CrossSlot::kRefuse;
+  bool pacing = true;  // see Pacer
   Limits limits;
 
   // How long a stopping proxy waits for its clients' last answers.

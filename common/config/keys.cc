@@ -156,7 +156,7 @@ Field AdminAddress(std::optional<Address>& member) {
 
 }  // namespace
 
-std::vector<Key> KeysOf(Config& config, Credentials& url_login) {
+std::vector<ConfigKey> KeysOf(Config& config, Credentials& url_login) {
   const auto server = [&url_login](const std::string& text) {
     return ParseServer(text, url_login);
   };
@@ -185,6 +185,7 @@ std::vector<Key> KeysOf(Config& config, Credentials& url_login) {
       {"default_client.password",
        LoginPart(config.default_client, &Credentials::password, Kind::kSecret)},
       {"allow_unauthenticated", Switch(config.allow_unauthenticated)},
+      {"pacing", Switch(config.pacing)},
       {"cross_slot", Choice(config.cross_slot, {"refuse", "split"})},
 
       {"limits.clients", Count(limits.clients, kMaxConnections)},

@@ -26,12 +26,12 @@ struct Field {
   std::function<void()> clear;
 };
 
-struct Key {
+struct ConfigKey {
   std::string_view name;
   Field field;
 };
 
 // Every key, bound to the members of `config`. Logins found in URLs go to `url_login`.
-std::vector<Key> KeysOf(Config& config, Credentials& url_login);
+std::vector<ConfigKey> KeysOf(Config& config, Credentials& url_login);
 
 }  // namespace keyway

@@ -120,7 +120,7 @@ class Loader {
 
   void Apply(const Entry& entry) {
     std::vector<std::string> known;
-    for (const Key& key : keys_) {
+    for (const ConfigKey& key : keys_) {
       for (const std::string_view suffix : {std::string_view(), kFromFile, kFromEnvironment}) {
         if (!suffix.empty() && key.field.kind != Kind::kSecret) break;
         known.push_back(std::string(key.name) + std::string(suffix));
@@ -132,7 +132,7 @@ class Loader {
     throw entry.Fault(ExplainUnknownKey(entry.key, known));
   }
 
-  void Assign(const Entry& entry, const Key& key, std::string_view suffix) {
+  void Assign(const Entry& entry, const ConfigKey& key, std::string_view suffix) {
     const Field& field = key.field;
     if (const auto [first, added] = places_.emplace(key.name, entry.place); !added) {
       throw entry.Fault("already set at " + first->second);
@@ -256,7 +256,7 @@ class Loader {
   const ConfigSource& source_;
   Config config_;
   Credentials url_login_;
-  std::vector<Key> keys_ = KeysOf(config_, url_login_);
+  std::vector<ConfigKey> keys_ = KeysOf(config_, url_login_);
   std::map<std::string, std::string> places_;  // of the keys that were given
 };
 
@@ -273,7 +273,7 @@ Config LoadProxyConfig(const ConfigSource& source) {
 std::map<std::string, std::string> DescribeConfig(Config config) {
   Credentials unused;
   std::map<std::string, std::string> values;
-  for (const Key& key : KeysOf(config, unused)) values.emplace(key.name, key.field.show());
+  for (const ConfigKey& key : KeysOf(config, unused)) values.emplace(key.name, key.field.show());
   return values;
 }
 

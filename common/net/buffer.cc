@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kSmallestBytes = 256;
 constexpr size_t kArenaBytes = 16 << 10;
 constexpr size_t kLargestPooledBytes = 32 << 20;
-constexpr size_t kMaxPoolBytes = 64 << 20;
+constexpr size_t kMaxPoolBytes = 256 << 20;
 
 std::atomic<size_t> total_bytes = 0;
 
@@ -51,6 +51,10 @@ class BlockPool {
     bytes_ -= capacity;
     header->references = 1;
     return header;
+  }
+
+  bool HasSpare(size_t capacity) const {
+    return capacity <= kLargestPooledBytes && !shelves_[std::countr_zero(capacity)].spares.empty();
   }
 
   void Give(Header* header) {
@@ -97,14 +101,17 @@ Block::Block(size_t min_capacity) : header_(pool.Take(min_capacity)) {}
 
 void Block::Recycle(Header* header) { pool.Give(header); }
 
-void Block::Grow(std::string_view content, size_t room) {
+void Block::Grow(std::string_view content, size_t room, size_t likely_capacity) {
   const size_t size = content.size();
   if (capacity() >= kLargestPooledBytes && unique() && content.data() == begin()) {
     // The allocator remaps a block this large instead of copying it, so small steps will do.
     header_ = BlockPool::Resize(header_, std::max(capacity(), size + size / 8 + room));
     return;
   }
-  Block larger(std::max(size + room, std::min(3 * size, kLargestPooledBytes)));
+  // Only memory that is already there is taken ahead of the bytes that will fill it.
+  const bool guess = likely_capacity >= size + room && pool.HasSpare(likely_capacity);
+  Block larger(guess ? likely_capacity
+                     : std::max(size + room, std::min(3 * size, kLargestPooledBytes)));
   std::memcpy(larger.begin(), content.data(), size);
   *this = std::move(larger);
 }

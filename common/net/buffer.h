@@ -33,8 +33,9 @@ class Block {
   char* end() const { return begin() + capacity(); }
 
   // Replaces this block by one that starts with `content`, which lies in it, and has room for at
-  // least `room` more bytes. Repeated growth takes linear time.
-  void Grow(std::string_view content, size_t room);
+  // least `room` more bytes. Repeated growth takes linear time, and a good guess at the final
+  // capacity (a power of two, or 0) can save its copying.
+  void Grow(std::string_view content, size_t room, size_t likely_capacity);
 
   // The bytes in all threads' blocks, those in pools included.
   static size_t TotalBytes();

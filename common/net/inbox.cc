@@ -1,5 +1,7 @@
 #include "common/net/inbox.h"
 
+#include <bit>
+
 namespace keyway {
 namespace {
 
@@ -24,7 +26,7 @@ std::span<char> Inbox::Reserve() {
   const size_t size = unread_.size();
   if (size >= kKeepBytes) {
     if (static_cast<size_t>(block_.end() - unread_.end()) < kKeepBytes) {
-      block_.Grow(unread_, kCommonBlockBytes / 2);
+      block_.Grow(unread_, kCommonBlockBytes / 2, last_large_capacity_);
       unread_ = {block_.begin(), size};
     }
     return {const_cast<char*>(unread_.end()), block_.end()};
@@ -41,6 +43,7 @@ std::span<char> Inbox::Reserve() {
 
 void Inbox::Consume(size_t bytes) {
   unread_.remove_prefix(bytes);
+  if (bytes >= kCommonBlockBytes / 2) last_large_capacity_ = std::bit_ceil(bytes + kKeepBytes);
   const bool borrowed = std::exchange(borrowed_, false);
   if (borrowed) common.free = const_cast<char*>(unread_.end());
   if (unread_.empty()) {

@@ -23,7 +23,8 @@ class Inbox {
  private:
   Block block_;
   std::string_view unread_;
-  bool borrowed_ = false;  // whether block_ is the thread's
+  size_t last_large_capacity_ = 0;  // a stream's large messages tend to be alike
+  bool borrowed_ = false;           // whether block_ is the thread's
 };
 
 }  // namespace keyway

@@ -4,11 +4,11 @@ namespace keyway {
 
 void History::Record(Snapshot snapshot, Clock::time_point now) {
   const double seconds = std::chrono::duration<double>(now - last_time_).count();
-  const auto pace = [seconds](const Traffic& earlier, const Traffic& later) {
-    const Traffic traffic = Since(earlier, later);
-    return Pace{static_cast<double>(traffic.requests()) / seconds,
-                static_cast<double>(traffic.errors) / seconds, Quantile(traffic, 0.5),
-                Quantile(traffic, 0.99)};
+  const auto pace = [seconds](const RequestStats& earlier, const RequestStats& later) {
+    const RequestStats traffic = Since(earlier, later);
+    return Activity{static_cast<double>(traffic.requests()) / seconds,
+                    static_cast<double>(traffic.errors) / seconds, Quantile(traffic, 0.5),
+                    Quantile(traffic, 0.99)};
   };
   for (const auto& [shard, traffic] : snapshot.stats.by_shard) {
     by_shard_[shard] = pace(last_.stats.by_shard[shard], traffic);

@@ -10,7 +10,7 @@
 namespace keyway {
 
 // Traffic between two readings. Latencies are in seconds.
-struct Pace {
+struct Activity {
   double requests_per_second = 0;
   double errors_per_second = 0;
   double median = 0;
@@ -26,7 +26,7 @@ class History {
 
   struct Point {
     Clock::time_point time;
-    Pace pace;
+    Activity pace;
   };
 
   void Record(Snapshot snapshot, Clock::time_point now);
@@ -34,15 +34,15 @@ class History {
   // The oldest first.
   const std::deque<Point>& points() const { return points_; }
   // Over the last period.
-  const std::map<std::string, Pace>& by_shard() const { return by_shard_; }
-  const std::map<std::string, Pace>& by_command() const { return by_command_; }
+  const std::map<std::string, Activity>& by_shard() const { return by_shard_; }
+  const std::map<std::string, Activity>& by_command() const { return by_command_; }
 
  private:
   Snapshot last_;
   Clock::time_point last_time_ = Clock::now();
   std::deque<Point> points_;
-  std::map<std::string, Pace> by_shard_;
-  std::map<std::string, Pace> by_command_;
+  std::map<std::string, Activity> by_shard_;
+  std::map<std::string, Activity> by_command_;
 };
 
 }  // namespace keyway

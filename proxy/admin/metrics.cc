@@ -48,11 +48,11 @@ class Exposition {
   std::string name_;
 };
 
-void AddHistogram(Exposition& out, const std::string& label, const Traffic& traffic) {
+void AddHistogram(Exposition& out, const std::string& label, const RequestStats& traffic) {
   uint64_t below = 0;
-  for (uint32_t i = 0; i + 1 < Traffic::kBuckets; ++i) {
+  for (uint32_t i = 0; i + 1 < RequestStats::kBuckets; ++i) {
     below += traffic.buckets[i];
-    const double bound = (Traffic::kFirstBoundMicros << i) / kMicrosPerSecond;
+    const double bound = (RequestStats::kFirstBoundMicros << i) / kMicrosPerSecond;
     out.Sample(fmt::format("{},le=\"{}\"", label, bound), below, "_bucket");
   }
   out.Sample(label + ",le=\"+Inf\"", traffic.requests(), "_bucket");
@@ -62,7 +62,7 @@ void AddHistogram(Exposition& out, const std::string& label, const Traffic& traf
 
 // `by` is "command" or "shard".
 void AddTraffic(Exposition& out, const std::string& by,
-                const std::map<std::string, Traffic>& traffics) {
+                const std::map<std::string, RequestStats>& traffics) {
   out.Begin("keyway_" + by + "_requests_total", "Requests answered, by " + by + '.');
   for (const auto& [name, traffic] : traffics) out.Sample(Label(by, name), traffic.requests());
   out.Begin("keyway_" + by + "_errors_total", "Requests answered with an error, by " + by + '.');
@@ -185,7 +185,7 @@ std::string RenderMetrics(const Report& report) {
   std::erase_if(by_command, [](const auto& entry) { return entry.second.requests() == 0; });
   AddTraffic(out, "command", by_command);
   auto counted = report.snapshot.stats.by_shard;
-  std::map<std::string, Traffic> by_shard;
+  std::map<std::string, RequestStats> by_shard;
   for (const Shard& shard : report.topology.shards) by_shard[shard.name] = counted[shard.name];
   AddTraffic(out, "shard", by_shard);
   return std::move(out.text);

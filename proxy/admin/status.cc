@@ -35,7 +35,7 @@ Json ToJson(const SlotSet& slots) {
   return ranges;
 }
 
-Json ToJson(const Pace& pace) {
+Json ToJson(const Activity& pace) {
   return {{"per_second", pace.requests_per_second},
           {"errors_per_second", pace.errors_per_second},
           {"median", pace.median},

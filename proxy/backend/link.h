@@ -120,7 +120,7 @@ class Link final : private Stream::Observer, private Chore {
   Seal seal_;
   bool may_echo_ = false;
   std::optional<Task<>> echo_trial_;
-  Traffic& traffic_;
+  RequestStats& traffic_;
   uint32_t suspect_replies_ = 0;  // how many of those in flight are behind a diverted one
   uint32_t least_latency_ = 0;    // in microseconds: about the network's round trip
 

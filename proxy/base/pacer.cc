@@ -19,7 +19,7 @@ constexpr uint32_t kMaxQueueingPeriod = 1000;
 // those of several.
 constexpr uint32_t kCycleShare = 5;
 constexpr uint32_t kMaxCyclePeriod = 250;
-constexpr uint32_t kMinGathered = 3;
+constexpr uint32_t kMinGathered = 5;
 
 // The kernel lets a sleep overrun by this much, so a shorter pause is not worth asking for.
 constexpr uint32_t kTimerSlack = 50;

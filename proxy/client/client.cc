@@ -78,7 +78,7 @@ size_t Client::TakeRequests(Frame input) {
     const bool in_place = request.wire.data() == rest.data();
     const Frame wire(request.wire, in_place ? input.block : nullptr);
     waiting_ =
-        !request.args.empty() && Dispatch(services_, *this, request.args, wire) == Progress::kWait;
+        !request.args.empty() && Dispatch(services_, *this, request.args, wire) == Outcome::kWait;
     if (waiting_) break;
     rest.remove_prefix(request.input_bytes);
   }

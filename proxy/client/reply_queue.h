@@ -3,7 +3,7 @@
 #include "common/base/ring.h"
 #include "common/net/outbox.h"
 #include "common/resp/reply_framer.h"
-#include "proxy/stats/traffic.h"
+#include "proxy/stats/request_stats.h"
 
 namespace keyway {
 
@@ -12,7 +12,7 @@ namespace keyway {
 class ReplyQueue {
  public:
   // Reserves the next place, and returns its tag.
-  uint32_t Expect(Traffic* traffic, uint32_t now) {
+  uint32_t Expect(RequestStats* traffic, uint32_t now) {
     const uint32_t tag = places_.tail();
     Place& place = places_.Push();
     place.traffic = traffic;
@@ -59,7 +59,7 @@ class ReplyQueue {
 
   struct Place {
     Slice reply;  // has a block only while an early reply waits
-    Traffic* traffic = nullptr;
+    RequestStats* traffic = nullptr;
     uint32_t started = 0;
     bool ends_batch = false;
   };

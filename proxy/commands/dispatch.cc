@@ -35,7 +35,7 @@ bool RunsWhileSubscribed(const Command& command) {
 }
 
 // Answers a request that will not run, which dooms the transaction that it is part of.
-Progress Reject(const Call& call, std::string_view error) {
+Outcome Reject(const Call& call, std::string_view error) {
   Session& session = call.session;
   if (call.command.name == "exec") {
     session.EndTransaction();
@@ -51,7 +51,7 @@ Task<> AskForRights(Services& services, Session& session, Args args) {
   session.Wake();
 }
 
-Progress RunChecked(const Call& call) {
+Outcome RunChecked(const Call& call) {
   Session& session = call.session;
   const Command& command = call.command;
   if (!command.Accepts(call.args.size())) return Reject(call, WrongArity(command));
@@ -61,7 +61,7 @@ Progress RunChecked(const Call& call) {
   if (command.needs_login && command.needs_rights && session.user->restricted &&
       (session.transaction || !command.rule->checked_by_shard)) {
     if (!session.denial) session.errand = AskForRights(call.services, session, call.args);
-    if (!session.denial) return Progress::kWait;
+    if (!session.denial) return Outcome::kWait;
     if (!session.denial->empty()) return Reject(call, *session.denial);
   }
   if (session.subscriptions && session.protocol() == Protocol::kResp2 &&
@@ -77,14 +77,14 @@ Progress RunChecked(const Call& call) {
 // A web page can make a browser send commands to a local port, but not without these words.
 bool LooksLikeHttp(std::string_view name) { return IsWord(name, "post") || IsWord(name, "host:"); }
 
-[[gnu::noinline]] Progress DispatchCarefully(Services& services, Session& session, Args args,
-                                             Frame wire, const Command* command) {
+[[gnu::noinline]] Outcome DispatchCarefully(Services& services, Session& session, Args args,
+                                            Frame wire, const Command* command) {
   const Call unknown{services, session, services.table().unknown(), args, wire};
   if (command == nullptr && LooksLikeHttp(args[0])) {
     spdlog::warn("Closing client {}: it sent an HTTP request, which may be an attack.",
                  session.stream().PeerName());
     session.Finish();
-    return Progress::kTaken;
+    return Outcome::kTaken;
   }
   if (!session.user) {
     if (!services.context.topology->not_ready.empty()) {
@@ -100,14 +100,14 @@ bool LooksLikeHttp(std::string_view name) { return IsWord(name, "post") || IsWor
     command = CommandTable::FindSubcommand(*command, args[1]);
     if (command == nullptr) return Reject(unknown, UnknownSubcommand(args));
   }
-  const Progress progress = RunChecked({services, session, *command, args, wire});
-  if (progress == Progress::kTaken) session.denial.reset();
-  return progress;
+  const Outcome outcome = RunChecked({services, session, *command, args, wire});
+  if (outcome == Outcome::kTaken) session.denial.reset();
+  return outcome;
 }
 
 }  // namespace
 
-Progress Dispatch(Services& services, Session& session, Args args, Frame wire) {
+Outcome Dispatch(Services& services, Session& session, Args args, Frame wire) {
   const Command* command = services.table().Find(args[0]);
   if (command != nullptr && command->subcommands.empty() && command->Accepts(args.size()) &&
       session.user && !session.user->restricted && !session.denial && !session.transaction &&

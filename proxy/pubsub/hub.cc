@@ -9,80 +9,82 @@ namespace {
 constexpr Milliseconds kUnusedFeedsLifetime{10'000};
 
 // `subject` is encoded. Redis counts sharded channels apart from the rest.
-std::string Confirmation(const Listener& listener, TopicKind kind, std::string_view word,
+std::string Confirmation(const Subscriber& subscriber, TopicKind kind, std::string_view word,
                          std::string_view subject) {
   uint32_t count = 0;
-  if (const Subscriptions* held = listener.subscriptions.get()) {
+  if (const Subscriptions* held = subscriber.subscriptions.get()) {
     count = kind == TopicKind::kSharded
                 ? held->count(kind)
                 : held->count(TopicKind::kChannel) + held->count(TopicKind::kPattern);
   }
-  return resp::PushHeader(listener.links->profile.protocol, 3) + resp::Bulk(word) +
+  return resp::PushHeader(subscriber.links->profile.protocol, 3) + resp::Bulk(word) +
          std::string(subject) + resp::Integer(count);
 }
 
-std::vector<std::string> NamesHeld(const Listener& listener, TopicKind kind) {
+std::vector<std::string> NamesHeld(const Subscriber& subscriber, TopicKind kind) {
   std::vector<std::string> names;
-  if (!listener.subscriptions) return names;
-  for (const auto& [topic, place] : listener.subscriptions->places) {
+  if (!subscriber.subscriptions) return names;
+  for (const auto& [topic, place] : subscriber.subscriptions->places) {
     if (topic->kind == kind) names.push_back(topic->name);
   }
   return names;
 }
 
-bool Holds(const Listener& listener, Topic* topic) {
-  return listener.subscriptions && listener.subscriptions->places.contains(topic);
+bool Holds(const Subscriber& subscriber, Topic* topic) {
+  return subscriber.subscriptions && subscriber.subscriptions->places.contains(topic);
 }
 
 }  // namespace
 
-Task<std::string> Hub::Subscribe(Listener& listener, TopicKind kind, Args names) {
+Task<std::string> Hub::Subscribe(Subscriber& subscriber, TopicKind kind, Args names) {
   std::vector<Topic*> added;
   for (const std::string_view name : names) {
-    if (!Holds(listener, topics_.Find(kind, name))) added.push_back(&Hold(listener, kind, name));
+    if (!Holds(subscriber, topics_.Find(kind, name)))
+      added.push_back(&Hold(subscriber, kind, name));
   }
   co_await feeds_->Sync();
   for (const Topic* topic : added) {
     const std::string error = co_await feeds_->Confirm(*topic);
     if (error.empty()) continue;
-    for (Topic* unwanted : added) Release(listener, *unwanted);
+    for (Topic* unwanted : added) Release(subscriber, *unwanted);
     co_return error;
   }
   std::string replies;
   for (const std::string_view name : names) {
-    Topics::Confirm(listener, *topics_.Find(kind, name));
-    replies += Confirmation(listener, kind, WordsOf(kind).subscribe, resp::Bulk(name));
+    Topics::Confirm(subscriber, *topics_.Find(kind, name));
+    replies += Confirmation(subscriber, kind, WordsOf(kind).subscribe, resp::Bulk(name));
   }
   co_return replies;
 }
 
 // What was published before the request is still delivered, and a PUBLISH after the reply no longer
 // counts the client.
-Task<std::string> Hub::Unsubscribe(Listener& listener, TopicKind kind, Args names) {
+Task<std::string> Hub::Unsubscribe(Subscriber& subscriber, TopicKind kind, Args names) {
   const std::string_view word = WordsOf(kind).unsubscribe;
   const std::vector<std::string> leaving =
-      names.empty() ? NamesHeld(listener, kind)
+      names.empty() ? NamesHeld(subscriber, kind)
                     : std::vector<std::string>(names.begin(), names.end());
   if (leaving.empty()) {
-    co_return Confirmation(listener, kind, word, resp::Nil(listener.links->profile.protocol));
+    co_return Confirmation(subscriber, kind, word, resp::Nil(subscriber.links->profile.protocol));
   }
-  if (listener.subscriptions) co_await feeds_->Sync();
+  if (subscriber.subscriptions) co_await feeds_->Sync();
   std::string replies;
   bool shards_told = false;
   for (const std::string& name : leaving) {
     Topic* topic = topics_.Find(kind, name);
-    if (Holds(listener, topic)) shards_told |= Release(listener, *topic);
-    replies += Confirmation(listener, kind, word, resp::Bulk(name));
+    if (Holds(subscriber, topic)) shards_told |= Release(subscriber, *topic);
+    replies += Confirmation(subscriber, kind, word, resp::Bulk(name));
   }
   if (shards_told) co_await feeds_->Sync();
   co_return replies;
 }
 
-void Hub::Drop(Listener& listener) {
-  while (listener.subscriptions) Release(listener, *listener.subscriptions->places.begin()->first);
+void Hub::Drop(Subscriber& subscriber) {
+  while (subscriber.subscriptions)
+    Release(subscriber, *subscriber.subscriptions->places.begin()->first);
 }
 
-Topic& Hub::Hold(Listener& listener, TopicKind kind, std::string_view name) {
+Topic& Hub::Hold(Subscriber& subscriber, TopicKind kind, std::string_view name) {
   Context& context = router_.context();
   if (!feeds_) {
     feeds_ = context.topology->cluster ? MakeClusterFeeds(router_, topics_)
@@ -91,14 +93,14 @@ Topic& Hub::Hold(Listener& listener, TopicKind kind, std::string_view name) {
   }
   unused_for_ = {};
   const bool is_new = topics_.Find(kind, name) == nullptr;
-  Topic& topic = topics_.Hold(listener, kind, name);
+  Topic& topic = topics_.Hold(subscriber, kind, name);
   if (is_new) feeds_->Add(topic);
   return topic;
 }
 
 // Returns whether that was the topic's end.
-bool Hub::Release(Listener& listener, Topic& topic) {
-  const std::unique_ptr<Topic> ended = topics_.Release(listener, topic);
+bool Hub::Release(Subscriber& subscriber, Topic& topic) {
+  const std::unique_ptr<Topic> ended = topics_.Release(subscriber, topic);
   if (ended) feeds_->Remove(*ended);
   return ended != nullptr;
 }

@@ -18,10 +18,10 @@ class Hub {
 
   // These return the replies, which must reach the client before the loop runs again: messages
   // start and stop with them. Without names, Unsubscribe ends all subscriptions of the kind.
-  Task<std::string> Subscribe(Listener& listener, TopicKind kind, Args names);
-  Task<std::string> Unsubscribe(Listener& listener, TopicKind kind, Args names);
+  Task<std::string> Subscribe(Subscriber& subscriber, TopicKind kind, Args names);
+  Task<std::string> Unsubscribe(Subscriber& subscriber, TopicKind kind, Args names);
   // Ends all of a client's subscriptions, without a word.
-  void Drop(Listener& listener);
+  void Drop(Subscriber& subscriber);
 
   // Whether a cluster has only just moved this slot, so that a message sent to its new owner could
   // overtake those on the bus, or get there before the subscribers to a sharded channel.
@@ -39,8 +39,8 @@ class Hub {
     Milliseconds until{0};
   };
 
-  Topic& Hold(Listener& listener, TopicKind kind, std::string_view name);
-  bool Release(Listener& listener, Topic& topic);
+  Topic& Hold(Subscriber& subscriber, TopicKind kind, std::string_view name);
+  bool Release(Subscriber& subscriber, Topic& topic);
 
   Router& router_;
   Topics topics_;

@@ -9,31 +9,31 @@ Topic* Topics::Find(TopicKind kind, std::string_view name) const {
 
 bool Topics::empty() const { return std::ranges::all_of(by_kind_, &ByName::empty); }
 
-Topic& Topics::Hold(Listener& listener, TopicKind kind, std::string_view name) {
+Topic& Topics::Hold(Subscriber& subscriber, TopicKind kind, std::string_view name) {
   Topic* topic = Find(kind, name);
   if (topic == nullptr) {
     auto made = std::make_unique<Topic>(Topic{kind, std::string(name)});
     topic = made.get();
     by_kind_[static_cast<size_t>(kind)].emplace(topic->name, std::move(made));
   }
-  if (!listener.subscriptions) listener.subscriptions = std::make_unique<Subscriptions>();
-  if (listener.subscriptions->places.emplace(topic, Subscriptions::kUnconfirmed).second) {
+  if (!subscriber.subscriptions) subscriber.subscriptions = std::make_unique<Subscriptions>();
+  if (subscriber.subscriptions->places.emplace(topic, Subscriptions::kUnconfirmed).second) {
     ++topic->unconfirmed;
   }
   return *topic;
 }
 
-void Topics::Confirm(Listener& listener, Topic& topic) {
-  uint32_t& place = listener.subscriptions->places.at(&topic);
+void Topics::Confirm(Subscriber& subscriber, Topic& topic) {
+  uint32_t& place = subscriber.subscriptions->places.at(&topic);
   if (place != Subscriptions::kUnconfirmed) return;
   place = topic.listeners.size();
-  topic.listeners.push_back(&listener);
+  topic.listeners.push_back(&subscriber);
   --topic.unconfirmed;
-  ++listener.subscriptions->confirmed[static_cast<size_t>(topic.kind)];
+  ++subscriber.subscriptions->confirmed[static_cast<size_t>(topic.kind)];
 }
 
-std::unique_ptr<Topic> Topics::Release(Listener& listener, Topic& topic) {
-  Subscriptions& subscriptions = *listener.subscriptions;
+std::unique_ptr<Topic> Topics::Release(Subscriber& subscriber, Topic& topic) {
+  Subscriptions& subscriptions = *subscriber.subscriptions;
   const uint32_t place = subscriptions.places.at(&topic);
   if (place == Subscriptions::kUnconfirmed) {
     --topic.unconfirmed;
@@ -44,7 +44,7 @@ std::unique_ptr<Topic> Topics::Release(Listener& listener, Topic& topic) {
     --subscriptions.confirmed[static_cast<size_t>(topic.kind)];
   }
   subscriptions.places.erase(&topic);
-  if (subscriptions.places.empty()) listener.subscriptions.reset();
+  if (subscriptions.places.empty()) subscriber.subscriptions.reset();
   if (topic.unconfirmed > 0 || !topic.listeners.empty()) return nullptr;
   return std::move(by_kind_[static_cast<size_t>(topic.kind)].extract(topic.name).mapped());
 }
@@ -55,9 +55,9 @@ void Topics::Deliver(const Message& message) const {
   if (topic == nullptr) return;
   const std::string_view bytes = message.wire.bytes;
   Block array;
-  for (Listener* listener : topic->listeners) {
-    if (listener->links->profile.protocol == Protocol::kResp3) {
-      listener->Push(message.wire);
+  for (Subscriber* subscriber : topic->listeners) {
+    if (subscriber->links->profile.protocol == Protocol::kResp3) {
+      subscriber->Push(message.wire);
       continue;
     }
     if (!array) {
@@ -65,7 +65,7 @@ void Topics::Deliver(const Message& message) const {
       std::ranges::copy(bytes, array.begin());
       *array.begin() = '*';
     }
-    listener->Push({{array.begin(), bytes.size()}, &array});
+    subscriber->Push({{array.begin(), bytes.size()}, &array});
   }
 }
 

@@ -24,7 +24,7 @@ struct Subscriptions {
 };
 
 // A client, as pub/sub sees it.
-class Listener : public Caller {
+class Subscriber : public Caller {
  public:
   // Sends a message that is no reply, ahead of those still awaited.
   virtual void Push(Frame message) = 0;
@@ -32,14 +32,14 @@ class Listener : public Caller {
   std::unique_ptr<Subscriptions> subscriptions;  // null while it has none
 
  protected:
-  ~Listener() = default;
+  ~Subscriber() = default;
 };
 
 // A channel, pattern or sharded channel that some of a worker's clients want.
 struct Topic {
   TopicKind kind = TopicKind::kChannel;
   std::string name;
-  std::vector<Listener*> listeners;
+  std::vector<Subscriber*> listeners;
   uint32_t unconfirmed = 0;  // further clients, who wait for the shards to confirm it
 };
 
@@ -52,12 +52,12 @@ class Topics {
   const ByName& all(TopicKind kind) const { return by_kind_[static_cast<size_t>(kind)]; }
   bool empty() const;
 
-  // Makes the topic exist for as long as the listener holds it.
-  Topic& Hold(Listener& listener, TopicKind kind, std::string_view name);
+  // Makes the topic exist for as long as the subscriber holds it.
+  Topic& Hold(Subscriber& subscriber, TopicKind kind, std::string_view name);
   // Starts the delivery of a held topic.
-  static void Confirm(Listener& listener, Topic& topic);
+  static void Confirm(Subscriber& subscriber, Topic& topic);
   // Ends a hold. Returns the topic if nobody else holds it.
-  std::unique_ptr<Topic> Release(Listener& listener, Topic& topic);
+  std::unique_ptr<Topic> Release(Subscriber& subscriber, Topic& topic);
 
   void Deliver(const Message& message) const;
 

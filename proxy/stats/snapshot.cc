@@ -16,23 +16,23 @@ void Snapshot::Add(const WorkerStats& worker) {
   worker.sampler.AddTo(findings);
 }
 
-Traffic Snapshot::Total() const {
-  Traffic total;
+RequestStats Snapshot::Total() const {
+  RequestStats total;
   for (const auto& [command, traffic] : stats.by_command) total += traffic;
   return total;
 }
 
-Traffic Since(const Traffic& earlier, Traffic later) {
-  for (uint32_t i = 0; i < Traffic::kBuckets; ++i) later.buckets[i] -= earlier.buckets[i];
+RequestStats Since(const RequestStats& earlier, RequestStats later) {
+  for (uint32_t i = 0; i < RequestStats::kBuckets; ++i) later.buckets[i] -= earlier.buckets[i];
   later.total_micros -= earlier.total_micros;
   later.errors -= earlier.errors;
   return later;
 }
 
-double Quantile(const Traffic& traffic, double fraction) {
+double Quantile(const RequestStats& traffic, double fraction) {
   double rank = fraction * static_cast<double>(traffic.requests());
   double low = 0;
-  double high = Traffic::kFirstBoundMicros / 1e6;
+  double high = RequestStats::kFirstBoundMicros / 1e6;
   for (const uint64_t bucket : traffic.buckets) {
     const auto count = static_cast<double>(bucket);
     if (count > 0 && rank <= count) return low + (high - low) * rank / count;

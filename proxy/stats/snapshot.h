@@ -8,15 +8,15 @@ namespace keyway {
 struct Snapshot {
   void Add(const WorkerStats& worker);
   // Of all commands together.
-  Traffic Total() const;
+  RequestStats Total() const;
 
   WorkerStats stats;  // its sampler stays empty
   Findings findings;
 };
 
 // What was counted between two readings of the same traffic.
-Traffic Since(const Traffic& earlier, Traffic later);
+RequestStats Since(const RequestStats& earlier, RequestStats later);
 // The latency in seconds that `fraction` of the requests stayed below, or 0 without requests.
-double Quantile(const Traffic& traffic, double fraction);
+double Quantile(const RequestStats& traffic, double fraction);
 
 }  // namespace keyway

@@ -4,16 +4,16 @@
 #include <map>
 #include <string>
 
+#include "proxy/stats/request_stats.h"
 #include "proxy/stats/sampler.h"
-#include "proxy/stats/traffic.h"
 
 namespace keyway {
 
 // What one worker has counted. Only its thread touches this; others ask it for a copy.
 struct WorkerStats {
   // Entries are never removed, so the data path keeps pointers to them.
-  std::map<std::string, Traffic> by_command;  // names in the command table, and "unknown"
-  std::map<std::string, Traffic> by_shard;
+  std::map<std::string, RequestStats> by_command;  // names in the command table, and "unknown"
+  std::map<std::string, RequestStats> by_shard;
 
   uint64_t clients = 0;
   uint64_t shared_links = 0;

@@ -49,8 +49,8 @@ TEST(Sampler, KeepsOnlyTheBiggestRecentReplies) {
   EXPECT_TRUE(FindingsOf(sampler).big_replies.empty());
 }
 
-TEST(Traffic, AQuantileLiesInTheBucketThatHoldsIt) {
-  Traffic traffic;
+TEST(RequestStats, AQuantileLiesInTheBucketThatHoldsIt) {
+  RequestStats traffic;
   EXPECT_EQ(Quantile(traffic, 0.5), 0);
   for (int i = 0; i < 100; ++i) traffic.Record(i < 98 ? 100 : 5000, false);
   EXPECT_NEAR(Quantile(traffic, 0.5), 96e-6, 32e-6);

@@ -16,13 +16,13 @@ struct Call {
   // The current topology, which a coroutine must ask for again after each suspension.
   const Topology& topology() const { return *services.context.topology; }
 
-  Progress Answer(std::string_view reply) const {
+  Outcome Answer(std::string_view reply) const {
     session.OnReply(session.Expect(command), reply);
-    return Progress::kTaken;
+    return Outcome::kTaken;
   }
   // For a route that has no link.
-  Progress WaitOrFail(const Route& route) const {
-    return route.failure.empty() ? Progress::kWait : Answer(route.failure);
+  Outcome WaitOrFail(const Route& route) const {
+    return route.failure.empty() ? Outcome::kWait : Answer(route.failure);
   }
   // Where the command's keys lie. Leaves their positions in Services::key_positions.
   Placement Place() const;

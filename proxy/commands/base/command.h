@@ -8,20 +8,20 @@
 
 #include "common/async/task.h"
 #include "common/resp/request_framer.h"
-#include "proxy/stats/traffic.h"
+#include "proxy/stats/request_stats.h"
 
 namespace keyway {
 
 struct Call;
 class Placement;
 
-enum class Progress {
+enum class Outcome {
   kTaken,  // the request has its place among the client's replies
   kWait,   // nothing was done: offer the request again when the client is woken
 };
 
 // A way to run commands. There is one file for each.
-using Way = Progress (*)(const Call& call);
+using Way = Outcome (*)(const Call& call);
 // Works out one command's encoded reply. It must not throw.
 using Errand = Task<std::string> (*)(const Call& call);
 // Appends the positions of a command's keys. For malformed arguments it may append none.
@@ -94,7 +94,7 @@ struct Command {
   bool writes = true;     // may write; false only if the servers call it read-only
   bool needs_login = true;
   bool needs_rights = true;  // false if the servers, and so their ACLs, do not know it
-  Traffic* traffic = nullptr;
+  RequestStats* traffic = nullptr;
   std::string name;
   std::vector<KeySpec> keys;
   std::vector<Command> subcommands;

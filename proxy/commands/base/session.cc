@@ -2,7 +2,7 @@
 
 namespace keyway {
 
-Watch::~Watch() {
+WatchedKeys::~WatchedKeys() {
   if (link && link->ready() && !cleared) link->Send({resp::Encode("UNWATCH")}, {});
 }
 

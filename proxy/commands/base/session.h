@@ -20,11 +20,11 @@ struct Transaction {
 };
 
 // The keys that a client watches. They share a slot, and are watched on a private link.
-struct Watch {
-  Watch() = default;
-  Watch(const Watch&) = delete;
-  Watch& operator=(const Watch&) = delete;
-  ~Watch();
+struct WatchedKeys {
+  WatchedKeys() = default;
+  WatchedKeys(const WatchedKeys&) = delete;
+  WatchedKeys& operator=(const WatchedKeys&) = delete;
+  ~WatchedKeys();
 
   Lease link;
   std::string first_key;
@@ -37,7 +37,7 @@ struct Watch {
 };
 
 // What commands know of a client, and how they answer it.
-class Session : public Listener {
+class Session : public Subscriber {
  public:
   // Reserves the next place among the replies. OnReply with the returned tag fills it.
   virtual uint32_t Expect(const Command& command) = 0;
@@ -73,7 +73,7 @@ class Session : public Listener {
   // The shards' verdict on the waiting request: "" or the NOPERM error.
   std::optional<std::string> denial;
   std::unique_ptr<Transaction> transaction;
-  std::unique_ptr<Watch> watch;
+  std::unique_ptr<WatchedKeys> watch;
 
   std::vector<Link*> blocked_links;  // declared first, since the errand takes its links out
   // While this runs, the client's later requests wait.

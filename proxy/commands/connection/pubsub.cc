@@ -23,24 +23,24 @@ bool FollowsInOrder(const Call& call, const Link& link) {
 }
 
 // A channel's messages all take one shard, which puts them in order.
-Progress Publish(const Call& call) {
+Outcome Publish(const Call& call) {
   Session& session = call.session;
   if (IsOwnChannel(call.args[1])) return call.Answer(kReservedChannel);
   const Slot slot = HashSlot(call.args[1]);
   if (call.services.hub.HasJustMoved(slot)) {
     call.router().Park(session);
-    return Progress::kWait;
+    return Outcome::kWait;
   }
   const Route route = call.router().Find(session, slot, true);
   if (route.link == nullptr) return call.WaitOrFail(route);
-  if (!FollowsInOrder(call, *route.link)) return Progress::kWait;
+  if (!FollowsInOrder(call, *route.link)) return Outcome::kWait;
   NoteSending(session, *route.link, false);
   route.link->Send(call.wire, {&session, session.Expect(call.command), slot});
-  return Progress::kTaken;
+  return Outcome::kTaken;
 }
 
 // Its replies would not fit the one place that it has in EXEC's.
-Progress RunOutsideMulti(const Call& call) {
+Outcome RunOutsideMulti(const Call& call) {
   if (!call.session.transaction) return RunErrand(call);
   *call.session.transaction = {.aborted = true};
   return call.Answer("-ERR Command not allowed inside a transaction\r\n");

@@ -135,7 +135,7 @@ Task<std::string> GatherAndRun(const Call& call) {
 }
 
 template <Writes kWrites>
-Progress Gather(const Call& call) {
+Outcome Gather(const Call& call) {
   const Placement placement = call.Place();
   if (!placement.crosses_slots() || placement.has_patterns()) return Forward(call);
   return RunThisErrand(call, GatherAndRun<kWrites>);

@@ -98,7 +98,7 @@ Task<std::string> RelocateAcrossSlots(const Call& call) {
   co_return name == "rename" ? std::string(resp::kOk) : resp::Integer(1);
 }
 
-Progress Relocate(const Call& call) {
+Outcome Relocate(const Call& call) {
   const bool may_cross =
       call.command.name == "copy" || call.context().config->cross_slot == CrossSlot::kSplit;
   if (!may_cross || !call.Place().crosses_slots()) return Forward(call);

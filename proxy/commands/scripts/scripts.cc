@@ -45,10 +45,10 @@ std::string CheckKeylessScript(const Call& call) {
                           "in KEYS, or pin the database (keywayctl pin)");
 }
 
-Progress ForwardScript(const Call& call) {
+Outcome ForwardScript(const Call& call) {
   if (const std::string error = CheckScript(call); !error.empty()) return call.Answer(error);
   const std::optional<Slot> slot = call.Place().slot();
-  return PrepareScript(call, slot ? *slot : AnySlot(call)) ? Forward(call) : Progress::kWait;
+  return PrepareScript(call, slot ? *slot : AnySlot(call)) ? Forward(call) : Outcome::kWait;
 }
 
 constexpr std::string_view kNote =

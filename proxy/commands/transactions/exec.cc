@@ -24,7 +24,7 @@ std::vector<Steps> CutIntoRuns(Steps steps) {
 
 // The error for a transaction that cannot be atomic in its keys, or "".
 std::string CheckRuns(const Call& exec, Steps steps, const std::vector<Steps>& runs) {
-  const Watch* watch = exec.session.watch.get();
+  const WatchedKeys* watch = exec.session.watch.get();
   Placement placement = PlaceSteps(exec, steps);
   if (watch != nullptr) placement.Add(watch->first_key, watch->database);
   const bool may_split = watch == nullptr && exec.context().config->cross_slot == CrossSlot::kSplit;

@@ -52,12 +52,12 @@ bool Prepare(const Call& exec, Steps steps, Slot slot) {
   });
 }
 
-Progress SendAsOneBlock(const Call& exec, Steps steps, Slot slot) {
+Outcome SendAsOneBlock(const Call& exec, Steps steps, Slot slot) {
   Session& session = exec.session;
   const Route route = exec.router().Find(session, slot, true);
   if (route.link == nullptr) return exec.WaitOrFail(route);
   const bool could_overtake = session.unanswered > 0 && session.only_link != route.link;
-  if (could_overtake && std::ranges::any_of(steps, Publishes)) return Progress::kWait;
+  if (could_overtake && std::ranges::any_of(steps, Publishes)) return Outcome::kWait;
   NoteSending(session, *route.link, true);
   if (exec.topology().cluster) session.GuardSlot(slot);
   const bool sealed =
@@ -66,7 +66,7 @@ Progress SendAsOneBlock(const Call& exec, Steps steps, Slot slot) {
   const std::string block = EncodeBlock(steps, replies);
   route.link->Send(
       {block}, {new ExecReceiver(session), session.Expect(exec.command), slot, sealed, replies});
-  return Progress::kTaken;
+  return Outcome::kTaken;
 }
 
 Task<std::string> ExecAsErrand(const Call& exec) {
@@ -76,7 +76,7 @@ Task<std::string> ExecAsErrand(const Call& exec) {
   co_return reply;
 }
 
-Progress TryExec(const Call& exec) {
+Outcome TryExec(const Call& exec) {
   Session& session = exec.session;
   if (session.transaction->aborted) {
     return exec.Answer("-EXECABORT Transaction discarded because of previous errors.\r\n");
@@ -85,7 +85,7 @@ Progress TryExec(const Call& exec) {
   const Placement placement = PlaceSteps(exec, steps);
   if (placement.pending()) return exec.WaitOrFail(exec.router().AwaitTopology(session));
   const Slot slot = placement.slot() ? *placement.slot() : SlotOfSteps(exec, steps);
-  if (!Prepare(exec, steps, slot)) return Progress::kWait;
+  if (!Prepare(exec, steps, slot)) return Outcome::kWait;
   const bool plain = std::ranges::all_of(
       steps, [](const Step& step) { return step.is_sent() && step.command->name != "select"; });
   if (plain && !session.watch && !placement.crosses_slots()) {
@@ -95,12 +95,12 @@ Progress TryExec(const Call& exec) {
   return RunThisErrand(exec, ExecAsErrand);
 }
 
-Progress Exec(const Call& call) {
+Outcome Exec(const Call& call) {
   Session& session = call.session;
   if (!session.transaction) return call.Answer("-ERR EXEC without MULTI\r\n");
-  const Progress progress = TryExec(call);
-  if (progress == Progress::kTaken && session.transaction) session.EndTransaction();
-  return progress;
+  const Outcome outcome = TryExec(call);
+  if (outcome == Outcome::kTaken && session.transaction) session.EndTransaction();
+  return outcome;
 }
 
 Task<std::string> Multi(const Call& call) {
@@ -140,7 +140,7 @@ std::string CheckQueuing(const Call& call) {
 
 Rules TransactionRules() { return kTransactionRules; }
 
-Progress Enqueue(const Call& call) {
+Outcome Enqueue(const Call& call) {
   Transaction& transaction = *call.session.transaction;
   if (const std::string error = CheckQueuing(call); !error.empty()) {
     transaction = {.aborted = true};

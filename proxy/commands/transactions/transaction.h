@@ -9,7 +9,7 @@
 namespace keyway {
 
 // Takes a command between MULTI and EXEC.
-Progress Enqueue(const Call& call);
+Outcome Enqueue(const Call& call);
 
 // One queued command. Its views point into the transaction.
 struct Step {

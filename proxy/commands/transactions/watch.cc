@@ -10,7 +10,7 @@ namespace {
 
 // Whether the watching link has seen every change to the keys, and can stand in for the session.
 // A cluster node tells by itself, with a redirect, if it has lost the slot.
-bool IsIntact(const Call& call, const Watch& watch) {
+bool IsIntact(const Call& call, const WatchedKeys& watch) {
   if (watch.broken || !watch.link->ready()) return false;
   const Topology& topology = call.topology();
   const Profile& profile = watch.link->profile();
@@ -23,7 +23,8 @@ bool IsIntact(const Call& call, const Watch& watch) {
 }
 
 // Sends a block on the watching link, once its slot is not held. Returns "" if the watch broke.
-Task<std::string> AskWatching(const Call& call, Watch& watch, std::string block, uint32_t replies) {
+Task<std::string> AskWatching(const Call& call, WatchedKeys& watch, std::string block,
+                              uint32_t replies) {
   Itinerary itinerary(call.router(), watch.slot);
   const Shard* owner = co_await itinerary.Next(true);
   if (owner == nullptr) co_return itinerary.failure();
@@ -38,7 +39,7 @@ Task<std::string> AskWatching(const Call& call, Watch& watch, std::string block,
 Task<std::string> StartWatching(const Call& call, Slot slot) {
   std::string answer;
   for (Itinerary itinerary(call.router(), slot);; answer.clear()) {
-    auto watch = std::make_unique<Watch>();
+    auto watch = std::make_unique<WatchedKeys>();
     watch->link = co_await BorrowAlong(call.router(), itinerary, call.session.links, answer);
     if (!watch->link) co_return answer;
     watch->first_key = call.args[1];
@@ -56,7 +57,7 @@ Task<std::string> StartWatching(const Call& call, Slot slot) {
 }
 
 Task<std::string> WatchKeys(const Call& call) {
-  Watch* watch = call.session.watch.get();
+  WatchedKeys* watch = call.session.watch.get();
   Placement placement = call.Place();
   if (watch != nullptr) placement.Add(watch->first_key, watch->database);
   if (placement.crosses_slots()) co_return placement.CrossSlotError();
@@ -66,7 +67,7 @@ Task<std::string> WatchKeys(const Call& call) {
   co_return answer.empty() ? std::string(resp::kOk) : answer;
 }
 
-Progress RunWatch(const Call& call) {
+Outcome RunWatch(const Call& call) {
   if (call.session.transaction) return call.Answer("-ERR WATCH inside MULTI is not allowed\r\n");
   return RunThisErrand(call, WatchKeys);
 }
@@ -89,7 +90,7 @@ constexpr std::array kWatchRules = {
 Rules WatchRules() { return kWatchRules; }
 
 Task<std::string> ExecWatched(const Call& exec, std::string block, uint32_t replies) {
-  const std::unique_ptr<Watch> watch = std::move(exec.session.watch);
+  const std::unique_ptr<WatchedKeys> watch = std::move(exec.session.watch);
   exec.session.NoteWrite(watch->link->shard());
   const std::string answer = co_await AskWatching(exec, *watch, std::move(block), replies);
   watch->cleared = !answer.empty() && !IsError(answer);

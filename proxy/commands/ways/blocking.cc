@@ -92,7 +92,7 @@ Task<std::string> AwaitData(const Call& call) {
   co_return answer;
 }
 
-Progress RunBlocking(const Call& call) {
+Outcome RunBlocking(const Call& call) {
   const Placement placement = call.Place();
   const bool blocks = !call.command.name.starts_with("xread") || FindTimeout(call).position > 1;
   if (!blocks || !placement.slot() || placement.crosses_slots() || placement.pending()) {

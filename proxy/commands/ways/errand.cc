@@ -21,21 +21,21 @@ Task<> Run(Call call, Errand errand) {
 
 }  // namespace
 
-Progress AnswerLocally(const Call& call) {
+Outcome AnswerLocally(const Call& call) {
   Task<std::string> errand = call.command.rule->errand(call);
   Require(!errand.running(), "a local command does not suspend");
   return call.Answer(errand.await_resume());
 }
 
-Progress RunErrand(const Call& call) { return RunThisErrand(call, call.command.rule->errand); }
+Outcome RunErrand(const Call& call) { return RunThisErrand(call, call.command.rule->errand); }
 
-Progress RunThisErrand(const Call& call, Errand errand) {
-  if (call.session.unanswered > 0) return Progress::kWait;
+Outcome RunThisErrand(const Call& call, Errand errand) {
+  if (call.session.unanswered > 0) return Outcome::kWait;
   call.session.errand = Run(call, errand);
-  return Progress::kTaken;
+  return Outcome::kTaken;
 }
 
-Progress Refuse(const Call& call) { return call.Answer(Refusal(call.command)); }
+Outcome Refuse(const Call& call) { return call.Answer(Refusal(call.command)); }
 
 std::string Refusal(const Command& command) {
   return resp::ErrorReply("ERR '" + command.name +

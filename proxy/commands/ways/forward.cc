@@ -5,7 +5,7 @@ namespace keyway {
 namespace {
 
 // Kept apart from the common case, which it would slow down.
-[[gnu::noinline]] Progress ForwardByAllKeys(const Call& call) {
+[[gnu::noinline]] Outcome ForwardByAllKeys(const Call& call) {
   const Placement placement = call.Place();
   if (placement.pending()) return call.WaitOrFail(call.router().AwaitTopology(call.session));
   if (placement.crosses_slots()) return call.Answer(placement.CrossSlotError());
@@ -13,15 +13,15 @@ namespace {
   if (!placement.slot()) return ForwardAnywhere(call);
   const Slot slot = *placement.slot();
   const bool several = call.services.key_positions.size() > 1;
-  const Progress progress = ForwardTo(call, slot);
-  if (progress == Progress::kWait) return progress;
+  const Outcome outcome = ForwardTo(call, slot);
+  if (outcome == Outcome::kWait) return outcome;
   call.context().stats.sampler.SeeKey(placement.first_key(), slot);
   if (several && call.topology().cluster) call.session.GuardSlot(slot);
-  return progress;
+  return outcome;
 }
 
-Progress ForwardBitfield(const Call& call) {
-  return AnnounceUntracked(call) ? Forward(call) : Progress::kWait;
+Outcome ForwardBitfield(const Call& call) {
+  return AnnounceUntracked(call) ? Forward(call) : Outcome::kWait;
 }
 
 constexpr std::array kForwardRules = {
@@ -35,28 +35,28 @@ constexpr std::array kForwardRules = {
 
 Rules ForwardRules() { return kForwardRules; }
 
-Progress Forward(const Call& call) {
+Outcome Forward(const Call& call) {
   if (call.command.only_key == 0) return ForwardByAllKeys(call);
   const std::string_view key = call.args[call.command.only_key];
   const Pin* pin = call.topology().pins.Find(key, call.session.database());
   if (pin != nullptr && pin->pending) return ForwardByAllKeys(call);
   const Slot slot = pin != nullptr ? pin->slot : HashSlot(key);
-  const Progress progress = ForwardTo(call, slot);
-  if (progress == Progress::kTaken) call.context().stats.sampler.SeeKey(key, slot);
-  return progress;
+  const Outcome outcome = ForwardTo(call, slot);
+  if (outcome == Outcome::kTaken) call.context().stats.sampler.SeeKey(key, slot);
+  return outcome;
 }
 
-Progress ForwardTo(const Call& call, Slot slot) {
+Outcome ForwardTo(const Call& call, Slot slot) {
   Session& session = call.session;
   const Route route = call.router().Find(session, slot, call.command.writes);
   if (route.link == nullptr) return call.WaitOrFail(route);
   NoteSending(session, *route.link, call.command.writes);
   route.link->Send(call.wire,
                    {&session, session.Expect(call.command), slot, call.command.rule->runs_lua});
-  return Progress::kTaken;
+  return Outcome::kTaken;
 }
 
-Progress ForwardAnywhere(const Call& call) { return ForwardTo(call, AnySlot(call)); }
+Outcome ForwardAnywhere(const Call& call) { return ForwardTo(call, AnySlot(call)); }
 
 Slot AnySlot(const Call& call) {
   const Topology& topology = call.topology();

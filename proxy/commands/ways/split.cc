@@ -178,13 +178,13 @@ thread_local std::array<uint16_t, kSlotCount> Splitter::part_of_group_{};
 thread_local std::vector<Splitter::Part> Splitter::parts_;
 
 template <Merge kMerge>
-Progress Split(const Call& call) {
+Outcome Split(const Call& call) {
   const size_t stride = kMerge == Merge::kAllOk ? 2 : 1;
   if ((call.args.size() - 1) % stride != 0) return call.Answer(WrongArity(call.command));
   Splitter splitter(call, stride);
   if (const auto obstacle = splitter.Sort()) return call.WaitOrFail(*obstacle);
   splitter.Send(kMerge);
-  return Progress::kTaken;
+  return Outcome::kTaken;
 }
 
 constexpr std::string_view kReadNote = "Across shards it is not a snapshot.";

@@ -7,11 +7,11 @@ namespace keyway {
 // forward.cc
 
 // Sends the request, unchanged, to the shard that owns all its keys.
-Progress Forward(const Call& call);
+Outcome Forward(const Call& call);
 // Likewise, with a slot that the caller has worked out.
-Progress ForwardTo(const Call& call, Slot slot);
+Outcome ForwardTo(const Call& call, Slot slot);
 // For a command that any shard answers alike.
-Progress ForwardAnywhere(const Call& call);
+Outcome ForwardAnywhere(const Call& call);
 // The slot for a request that has no key: that of the database's pin, or one of a healthy shard.
 Slot AnySlot(const Call& call);
 // A BITFIELD whose write fails still creates or pads its key, and the server tells no tracker, so
@@ -26,12 +26,12 @@ inline void NoteSending(Session& session, const Link& link, bool writes) {
 // errand.cc
 
 // Runs the rule's errand, which must not suspend, without waiting for earlier replies.
-Progress AnswerLocally(const Call& call);
+Outcome AnswerLocally(const Call& call);
 // Runs the rule's errand once the client's earlier requests are answered. Later ones wait for it.
-Progress RunErrand(const Call& call);
-Progress RunThisErrand(const Call& call, Errand errand);
+Outcome RunErrand(const Call& call);
+Outcome RunThisErrand(const Call& call, Errand errand);
 // Answers with the rule's note as the reason.
-Progress Refuse(const Call& call);
+Outcome Refuse(const Call& call);
 std::string Refusal(const Command& command);
 
 }  // namespace keyway

@@ -8,7 +8,7 @@
 namespace keyway {
 
 // Answered requests, their errors and their latency.
-struct Traffic {
+struct RequestStats {
   // Bucket i counts latencies below kFirstBoundMicros << i. The last has no upper bound.
   static constexpr uint32_t kFirstBoundMicros = 64;
   static constexpr uint32_t kBuckets = 19;
@@ -25,7 +25,7 @@ struct Traffic {
     return sum;
   }
 
-  Traffic& operator+=(const Traffic& other) {
+  RequestStats& operator+=(const RequestStats& other) {
     for (uint32_t i = 0; i < kBuckets; ++i) buckets[i] += other.buckets[i];
     total_micros += other.total_micros;
     errors += other.errors;
