@@ -17,7 +17,7 @@ from .wait import wait_until
 # No failure of a shard or proxy excuses these.
 _NEVER_TOLERATED = ("MOVED", "ASK", "TRYAGAIN", "CROSSSLOT", "WRONGTYPE")
 
-# A cluster's MIGRATE sends the time that a key has left, so its expiry slips by the time in transit.
+# A cluster's MIGRATE sends the time that a key has left, so its expiry slips while in transit.
 CLUSTER_KINDS = tuple(kind for kind in MODELS if kind != "expiry")
 
 _runs = itertools.count()

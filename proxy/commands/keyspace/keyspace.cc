@@ -171,7 +171,8 @@ constexpr std::array kKeyspaceRules = {
          "A full scan returns every key, also across a reshard: it repeats shards that gain slots "
          "behind it, so it may last as long as the reshard. It may miss keys if the shard that it "
          "is on fails over, or if a cluster's migration stalls in the middle of a slot."},
-    Rule{"keys", RunErrand, ListKeys, InMulti::kAlone, nullptr, "Across shards it is not a snapshot."},
+    Rule{"keys", RunErrand, ListKeys, InMulti::kAlone, nullptr,
+         "Across shards it is not a snapshot."},
     Rule{"dbsize", RunErrand, AfterRefresh<SumOverShards>, InMulti::kAlone, nullptr,
          "Sums the shards. During a move it counts a key twice while both shards have it."},
     Rule{"randomkey", RunErrand, RandomKey, InMulti::kAlone},
