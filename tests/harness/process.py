@@ -127,8 +127,9 @@ class Process:
 
     def stop(self) -> int:
         """Sends SIGTERM, and returns the exit status."""
-        self.signal(signal.SIGTERM)
+        # In this order: a SIGCONT during the exit would hang LeakSanitizer.
         self.thaw()
+        self.signal(signal.SIGTERM)
         return self.wait()
 
     def kill(self) -> None:
