@@ -19,7 +19,7 @@ std::vector<int> VersionNumbers(std::string_view version) {
 }
 
 template <typename Number>
-void ReadSetting(const Reply& settings, std::string_view name, Number& value) {
+void ParseSetting(const Reply& settings, std::string_view name, Number& value) {
   value = ParseNumber<Number>(settings.Field(name).text).value_or(value);
 }
 
@@ -73,6 +73,11 @@ void RequireSupportedVersion(const Connection& server) {
                    "; Keyway needs Redis 7.0 or later, or Valkey 7.2 or later");
 }
 
+Task<std::string> ReadSetting(Connection& server, std::string_view name) {
+  const Reply settings = co_await server.Try("CONFIG", "GET", name);
+  co_return settings.Field(name).text;
+}
+
 Task<ServerFacts> ReadServerFacts(Loop& loop, Connection& server, Access access) {
   Future<Reply> info_reply = server.Call("INFO", "server");
   Future<Reply> settings_reply =
@@ -83,9 +88,9 @@ Task<ServerFacts> ReadServerFacts(Loop& loop, Connection& server, Access access)
   ServerFacts facts;
   facts.server = server.hello().Field("server").text;
   facts.version = InfoField(info.text, "redis_version");
-  ReadSetting(settings, "databases", facts.databases);
-  ReadSetting(settings, "proto-max-bulk-len", facts.max_bulk_bytes);
-  ReadSetting(settings, "client-query-buffer-limit", facts.max_request_bytes);
+  ParseSetting(settings, "databases", facts.databases);
+  ParseSetting(settings, "proto-max-bulk-len", facts.max_bulk_bytes);
+  ParseSetting(settings, "client-query-buffer-limit", facts.max_request_bytes);
   facts.commands = std::make_shared<const Reply>(std::move(commands));
   facts.needs_password = co_await NeedsPassword(loop, server.address(), access);
   co_return facts;
@@ -113,10 +118,6 @@ Task<> CopyFunctions(Connection& source, Connection& target, FunctionCopy how) {
   auto target_libraries = ListLibraries(target);
   const auto wanted = co_await ListLibraries(source);
   const auto present = co_await target_libraries;
-  for (const auto& library : present) {
-    if (how != FunctionCopy::kMirror || wanted.contains(library.first)) continue;
-    co_await target.Try("FUNCTION", "DELETE", library.first);
-  }
   for (const auto& library : wanted) {
     const auto found = present.find(library.first);
     if (found != present.end() && found->second == library.second) continue;
@@ -130,10 +131,9 @@ Task<> CopyFunctions(Connection& source, Connection& target, FunctionCopy how) {
 
 Task<> CopyEventSetting(Connection& source, Connection& target) {
   constexpr std::string_view kSetting = "notify-keyspace-events";
-  const Reply wanted = co_await source.Try("CONFIG", "GET", kSetting);
-  const Reply present = co_await target.Try("CONFIG", "GET", kSetting);
-  if (wanted.Field(kSetting).text.empty() || !present.Field(kSetting).text.empty()) co_return;
-  co_await target.Try("CONFIG", "SET", kSetting, wanted.Field(kSetting).text);
+  const std::string wanted = co_await ReadSetting(source, kSetting);
+  const std::string present = co_await ReadSetting(target, kSetting);
+  if (!wanted.empty() && present.empty()) co_await target.Try("CONFIG", "SET", kSetting, wanted);
 }
 
 Task<> LoadScripts(Connection& server, std::vector<std::shared_ptr<const std::string>> scripts) {

@@ -14,6 +14,9 @@ namespace keyway {
 // Throws UsageError if the server is older than Redis 7.0 or Valkey 7.2.
 void RequireSupportedVersion(const Connection& server);
 
+// The value of a setting, or "" where CONFIG is not allowed. `name` must outlive the task.
+Task<std::string> ReadSetting(Connection& server, std::string_view name);
+
 // A setting that the server will not tell keeps its default. It may open a second connection, to
 // learn whether one gets in without a password.
 Task<ServerFacts> ReadServerFacts(Loop& loop, Connection& server, Access access);
@@ -25,7 +28,6 @@ ServerFacts CombineFacts(const std::vector<ServerFacts>& servers, const ServerFa
 enum class FunctionCopy {
   kMissing,  // only libraries whose name the target lacks
   kReplace,  // also those whose code differs
-  kMirror,   // and delete those that the source lacks
 };
 
 // Copies users' function libraries, never Keyway's own.

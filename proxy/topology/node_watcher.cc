@@ -66,8 +66,8 @@ Task<ClusterView> NodeWatcher::Read() {
   // A replica does not get its primary's scripts.
   if (std::exchange(prepared_, view.self().is_primary()) || !prepared_) co_return view;
   facts_ = co_await ReadServerFacts(context_.loop, *connection_, access);
-  const Reply setting = co_await connection_->Try("CONFIG", "GET", "cluster-databases");
-  facts_->databases = ParseNumber<int>(setting.Field("cluster-databases").text).value_or(1);
+  const std::string databases = co_await ReadSetting(*connection_, "cluster-databases");
+  facts_->databases = ParseNumber<int>(databases).value_or(1);
   co_await LoadScripts(*connection_, context_.scripts.All());
   co_return co_await ReadClusterView(*connection_);
 }

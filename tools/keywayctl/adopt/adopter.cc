@@ -120,7 +120,7 @@ Task<> Adopter::Carry(Route& route, int database, std::vector<std::string> keys)
   uint64_t bytes = 0;
   if (!keys.empty()) {
     const KeyBatch batch{database, keys};
-    bytes = co_await TransferKeys(loop_, route.source, *route.target, batch);
+    bytes = co_await TransferKeys(route.source, *route.target, batch);
     const bool safe =
         co_await WaitForReplicas(loop_, *route.target, access_.timeout, options_.stop);
     if (!safe) throw Error("the replicas of " + route.target->address().ToString() + " lag behind");

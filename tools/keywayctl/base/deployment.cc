@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "common/base/text.h"
+
 namespace keyway {
 namespace {
 
@@ -31,6 +33,11 @@ const ShardState& DeploymentState::ShardWith(ShardId shard) const {
   const auto found = std::ranges::find(shards, shard, &ShardState::id);
   if (found == shards.end()) throw Error(fmt::format("there is no shard with id {}", shard));
   return *found;
+}
+
+std::string DescribePin(const Pin& pin) {
+  return pin.database ? fmt::format("database {}", *pin.database)
+                      : fmt::format("prefix '{}'", Printable(pin.prefix));
 }
 
 const std::string& AdminName() {

@@ -90,6 +90,9 @@ class Deployment {
   virtual Task<std::vector<HistoryEntry>> History() = 0;
 };
 
+// Such as "database 3" or "prefix 'rq:'".
+std::string DescribePin(const Pin& pin);
+
 // How this process is known to other admins and in the history: "user@host:pid", with no space.
 const std::string& AdminName();
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -8,6 +9,10 @@
 #include "tools/keywayctl/base/state.h"
 
 namespace keyway {
+
+inline bool Contains(const std::vector<ShardId>& shards, ShardId shard) {
+  return std::ranges::find(shards, shard) != shards.end();
+}
 
 struct Transfer {
   ShardId source = 0;

@@ -18,10 +18,6 @@ using Among = Session::Among;
 
 constexpr double kHeaviestWeight = 1e6;
 
-bool Contains(const std::vector<ShardId>& shards, ShardId shard) {
-  return std::ranges::find(shards, shard) != shards.end();
-}
-
 std::vector<ShardId> ShardsExcept(const DeploymentState& state,
                                   const std::vector<ShardId>& others) {
   std::vector<ShardId> shards;

@@ -23,11 +23,6 @@ Pin PinOf(const Arguments& arguments) {
   return {.database = arguments.database, .prefix = arguments.subject};
 }
 
-std::string Describe(const Pin& pin) {
-  return pin.database ? fmt::format("database {}", *pin.database)
-                      : fmt::format("prefix '{}'", Printable(pin.prefix));
-}
-
 const Pin* FindPin(const Pins& pins, const Pin& like) {
   const auto found = std::ranges::find_if(pins.list, [&](const Pin& pin) {
     return pin.database == like.database && pin.prefix == like.prefix;
@@ -138,14 +133,15 @@ Task<> AddPin(Session& session) {
   co_await session.LockAndRead();
   session.RequireNoOpenPlan();
   if (const Pin* present = FindPin(session.state.pins, pin)) {
-    const std::string fact = fmt::format("{} is pinned to slot {}", Describe(pin), present->slot);
+    const std::string fact =
+        fmt::format("{} is pinned to slot {}", DescribePin(pin), present->slot);
     if (session.arguments.slot && present->slot != pin.slot) throw Error(fact + "; unpin it first");
     session.output.Set("slot", Cell::Count(present->slot));
     session.output.Conclude("Nothing to do: " + fact + '.');
     co_return;
   }
   session.output.Set("slot", Cell::Count(pin.slot));
-  session.output.Print(fmt::format("Pinning {} to slot {}.", Describe(pin), pin.slot));
+  session.output.Print(fmt::format("Pinning {} to slot {}.", DescribePin(pin), pin.slot));
   const bool confirmed = co_await session.Confirm(false);
   if (!confirmed) co_return;
   co_await session.deployment->AddPin(pin, session.arguments.move);
@@ -157,8 +153,8 @@ Task<> RemovePin(Session& session) {
   co_await session.LockAndRead();
   session.RequireNoOpenPlan();
   const Pin* pin = FindPin(session.state.pins, wanted);
-  if (pin == nullptr) throw Error(Describe(wanted) + " is not pinned");
-  session.output.Print(fmt::format("Unpinning {} from slot {}.", Describe(*pin), pin->slot));
+  if (pin == nullptr) throw Error(DescribePin(wanted) + " is not pinned");
+  session.output.Print(fmt::format("Unpinning {} from slot {}.", DescribePin(*pin), pin->slot));
   const bool confirmed = co_await session.Confirm(false);
   if (!confirmed) co_return;
   co_await session.deployment->RemovePin(*pin, session.arguments.move);

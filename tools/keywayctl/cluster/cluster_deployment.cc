@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "common/topology/server_facts.h"
 #include "tools/keywayctl/base/deployment.h"
+#include "tools/keywayctl/base/peers.h"
 #include "tools/keywayctl/cluster/cluster_plan.h"
 #include "tools/keywayctl/cluster/membership.h"
 #include "tools/keywayctl/cluster/migration.h"
@@ -64,14 +65,13 @@ class ClusterDeployment final : public Deployment {
     co_await nodes_.Survey();
     for (const Node* node : nodes_.Primaries()) {
       if (!node->failure.empty()) continue;
-      const Reply clients = co_await node->server().Call("CLIENT", "LIST");
-      for (const std::string_view client : Split(clients.text, '\n')) {
-        const std::string_view name = PairField(client, "name");
-        const int64_t id = ParseNumber(PairField(client, "id")).value_or(0);
+      const std::vector<Peer> peers = co_await ListPeers(node->server());
+      for (const Peer& peer : peers) {
+        const std::string& name = peer.name;
         if (!name.starts_with(kAdminPrefix) || name.ends_with(AdminName())) continue;
         if (take_over) {
-          co_await node->server().Call("CLIENT", "KILL", "ID", id);
-        } else if (id < node->server().hello().Field("id").integer) {
+          co_await node->server().Call("CLIENT", "KILL", "ID", peer.id);
+        } else if (peer.id < node->server().hello().Field("id").integer) {
           const std::optional<ClusterPlan> plan = co_await LoadPlan(nodes_);
           throw Error(fmt::format("{} is at work{}; wait, or pass --take-over",
                                   Printable(name.substr(kAdminPrefix.size())),
@@ -306,8 +306,8 @@ class ClusterDeployment final : public Deployment {
     // Otherwise a primary that loses its last slot becomes a replica, and copies the whole target.
     bool restrained = false;
     if ((source.self.slots & ~transfer.slots).none()) {
-      const Reply setting = co_await source.server().Try("CONFIG", "GET", kReplicaMigration);
-      restrained = setting.Field(kReplicaMigration).text == "yes";
+      const std::string setting = co_await ReadSetting(source.server(), kReplicaMigration);
+      restrained = setting == "yes";
     }
     if (restrained) co_await source.server().Try("CONFIG", "SET", kReplicaMigration, "no");
     SlotSet skipped;

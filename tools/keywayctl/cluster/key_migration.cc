@@ -7,6 +7,7 @@
 
 #include "common/base/text.h"
 #include "tools/keywayctl/cluster/migration.h"
+#include "tools/keywayctl/copy/key_sizes.h"
 
 namespace keyway {
 namespace {
@@ -22,15 +23,26 @@ constexpr int64_t kBigKeyBytes = 16 << 20;
 constexpr int64_t kMostKeysListed = INT32_MAX;
 constexpr Milliseconds kMigrateTimeout{60000};
 
-struct Key {
-  std::string name;
-  int64_t bytes = 0;
-};
-
 struct SlotKeys {
   Slot slot = 0;
-  std::vector<Key> keys;
+  std::vector<std::string> names;
+  std::vector<int64_t> sizes;
 };
+
+// Cuts the slots into lots that are listed together.
+std::vector<std::vector<Slot>> Lots(const std::vector<SlotCount>& counts) {
+  std::vector<std::vector<Slot>> lots;
+  int64_t keys = 0;
+  for (const SlotCount& count : counts) {
+    if (lots.empty() || keys >= kGroupKeys || lots.back().size() == kGroupSlots) {
+      lots.emplace_back();
+      keys = 0;
+    }
+    lots.back().push_back(count.slot);
+    keys += count.keys;
+  }
+  return lots;
+}
 
 Task<> AwaitAll(std::vector<Future<Reply>> replies) {
   for (Future<Reply>& reply : replies) co_await reply;
@@ -54,77 +66,57 @@ class KeyMigrator {
     source_.set_timeout(2 * kMigrateTimeout);
     target_.set_timeout(2 * kMigrateTimeout);
     const std::vector<SlotCount> counts = co_await CountKeysBySlot(source_, slots);
-    for (auto next = counts.begin(); next != counts.end();) {
-      std::vector<Slot> batch;
-      for (int64_t keys = 0;
-           next != counts.end() && keys < kGroupKeys && batch.size() < kGroupSlots; ++next) {
-        batch.push_back(next->slot);
-        keys += next->keys;
-      }
-      const std::vector<SlotKeys> listed = co_await List(batch);
-      co_await MoveInGroups(listed);
+    const std::vector<std::vector<Slot>> lots = Lots(counts);
+    if (lots.empty()) co_return skipped_;
+    // The next lot is listed meanwhile, so that the source has work while it waits for the others.
+    Task<std::vector<SlotKeys>> listing = List(lots.front());
+    for (size_t next = 1; next <= lots.size(); ++next) {
+      std::vector<SlotKeys> listed = co_await listing;
+      if (next < lots.size()) listing = List(lots[next]);
+      co_await MoveInGroups(std::move(listed));
     }
     co_return skipped_;
   }
 
  private:
+  Task<SlotKeys> ListSlot(Slot slot) {
+    Reply list = co_await source_.Call("CLUSTER", "GETKEYSINSLOT", slot, kMostKeysListed);
+    SlotKeys keys{slot};
+    keys.names.reserve(list.items.size());
+    for (Reply& key : list.items) keys.names.push_back(std::move(key.text));
+    keys.sizes = co_await WeighKeys(source_, 0, keys.names);
+    co_return keys;
+  }
+
   Task<std::vector<SlotKeys>> List(std::vector<Slot> slots) {
-    std::vector<Future<Reply>> lists;
-    lists.reserve(slots.size());
-    for (const Slot slot : slots) {
-      lists.push_back(source_.Call("CLUSTER", "GETKEYSINSLOT", slot, kMostKeysListed));
-    }
+    std::vector<Task<SlotKeys>> listings;
+    listings.reserve(slots.size());
+    for (const Slot slot : slots) listings.push_back(ListSlot(slot));
     std::vector<SlotKeys> listed;
-    for (Future<Reply>& pending : lists) {
-      Reply list = co_await pending;
-      listed.push_back({slots[listed.size()]});
-      for (Reply& key : list.items) listed.back().keys.push_back({std::move(key.text)});
-    }
-    std::vector<Key*> batch;
-    for (SlotKeys& slot : listed) {
-      for (Key& key : slot.keys) {
-        batch.push_back(&key);
-        if (std::ssize(batch) == kGroupKeys) co_await Weigh(std::exchange(batch, {}));
-      }
-    }
-    co_await Weigh(batch);
+    for (Task<SlotKeys>& listing : listings) listed.push_back(co_await listing);
     co_return listed;
   }
 
-  Task<> Weigh(std::vector<Key*> keys) {
-    if (keys.empty()) co_return;
-    std::string requests;
-    for (const Key* key : keys) requests += resp::Encode("MEMORY", "USAGE", key->name);
-    const Reply replies = co_await source_.SendBatch(requests, keys.size());
-    // Each reply is one line: a size, or a nil or redirect for a key that has gone.
-    const std::vector<std::string_view> lines = Split(replies.text, '\n');
-    for (size_t i = 0; i < keys.size(); ++i) {
-      const std::string_view value = lines.at(i).substr(1, lines.at(i).size() - 2);
-      if (value.starts_with("NOPERM")) throw ServerError(source_.address(), std::string(value));
-      keys[i]->bytes = std::max<int64_t>(0, ParseNumber(value).value_or(0));
-    }
-  }
-
   bool Skips(const SlotKeys& slot) {
-    for (const Key& key : slot.keys) {
-      if (any_size_ || key.bytes < kBigKeyBytes) continue;
+    for (size_t i = 0; i < slot.names.size(); ++i) {
+      if (any_size_ || slot.sizes[i] < kBigKeyBytes) continue;
       migration_.progress.Warn(fmt::format("slot {} stays: key '{}' takes {} MB", slot.slot,
-                                           Printable(key.name), key.bytes >> 20));
+                                           Printable(slot.names[i]), slot.sizes[i] >> 20));
       skipped_.set(slot.slot);
     }
     return skipped_[slot.slot];
   }
 
   // The rate is kept, and Ctrl-C obeyed, between groups: no slot is half moved then.
-  Task<> MoveInGroups(const std::vector<SlotKeys>& listed) {
+  Task<> MoveInGroups(std::vector<SlotKeys> listed) {
     const uint64_t limit = std::min(kGroupBytes, throttle_.burst());
     for (auto next = listed.begin(); next != listed.end();) {
       std::vector<SlotKeys> group;
       uint64_t bytes = 0;
       for (; next != listed.end() && bytes < limit; ++next) {
         if (Skips(*next)) continue;
-        group.push_back(*next);
-        for (const Key& key : next->keys) bytes += key.bytes;
+        for (const int64_t size : next->sizes) bytes += size;
+        group.push_back(std::move(*next));
       }
       co_await MoveGroup(std::move(group));
       co_await throttle_.Spend(bytes);
@@ -149,7 +141,7 @@ class KeyMigrator {
     do {
       co_await Carry(group);
       group = co_await List(open);
-    } while (!std::ranges::all_of(group, [](const SlotKeys& slot) { return slot.keys.empty(); }));
+    } while (!std::ranges::all_of(group, [](const SlotKeys& slot) { return slot.names.empty(); }));
     co_await Mark(target_, open, "NODE", migration_.target.id());
     try {
       co_await Mark(source_, slots, "NODE", migration_.target.id());
@@ -175,11 +167,11 @@ class KeyMigrator {
     uint64_t bytes = 0;
     for (const SlotKeys& slot : group) {
       std::vector<std::string_view> names;
-      for (const Key& key : slot.keys) {
-        names.emplace_back(key.name);
-        bytes += key.bytes;
+      for (size_t i = 0; i < slot.names.size(); ++i) {
+        names.emplace_back(slot.names[i]);
+        bytes += slot.sizes[i];
         const bool full = ++keys == kRoundKeys || bytes >= kRoundBytes;
-        if (full || &key == &slot.keys.back()) round.push_back(Migrate(std::exchange(names, {})));
+        if (full || i + 1 == slot.names.size()) round.push_back(Migrate(std::exchange(names, {})));
         if (!full) continue;
         co_await AwaitAll(std::exchange(round, {}));
         Report(std::exchange(keys, 0), std::exchange(bytes, 0));

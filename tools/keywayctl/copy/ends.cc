@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
-#include "common/topology/topology.h"
+#include "common/topology/server_facts.h"
 
 namespace keyway {
 namespace {
@@ -77,11 +77,6 @@ uint64_t Pace::Limit(uint64_t wanted) const {
 Task<> Pace::Spend(uint64_t bytes) const {
   if (progress != nullptr) progress->Copied(0, static_cast<int64_t>(bytes));
   if (throttle != nullptr) co_await throttle->Spend(bytes);
-}
-
-Task<std::string> ReadSetting(Connection& server, std::string name) {
-  const Reply settings = co_await server.Try("CONFIG", "GET", name);
-  co_return settings.Field(name).text;
 }
 
 int64_t InfoNumber(const Reply& info, std::string_view name) {

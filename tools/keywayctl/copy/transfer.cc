@@ -4,8 +4,7 @@
 
 namespace keyway {
 
-Task<uint64_t> TransferKeys(Loop& /*loop*/, Connection& source, Connection& target,
-                            KeyBatch batch) {
+Task<uint64_t> TransferKeys(Connection& source, Connection& target, KeyBatch batch) {
   Ends ends{source, target};
   co_await ends.Survey();
   const Pace unpaced;

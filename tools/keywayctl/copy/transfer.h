@@ -12,6 +12,6 @@ namespace keyway {
 // expiry, replacing what was there. Each appears whole or not at all. Nobody may write to them
 // meanwhile. Both connections speak RESP2, are used by nothing else until it ends, and are left in
 // the batch's database. Returns the bytes sent.
-Task<uint64_t> TransferKeys(Loop& loop, Connection& source, Connection& target, KeyBatch batch);
+Task<uint64_t> TransferKeys(Connection& source, Connection& target, KeyBatch batch);
 
 }  // namespace keyway

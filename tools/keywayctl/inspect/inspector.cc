@@ -3,10 +3,10 @@
 #include <cmath>
 #include <map>
 
-#include "common/base/text.h"
 #include "common/topology/link_name.h"
 #include "common/topology/topology.h"
 #include "tools/keywayctl/copy/key_scanner.h"
+#include "tools/keywayctl/copy/key_sizes.h"
 
 namespace keyway {
 namespace {
@@ -55,21 +55,21 @@ Task<std::unique_ptr<Connection>> Inspector::Connect(const ShardState& shard) {
   return Connection::Open(loop_, shard.primary, access_, "keywayctl-inspector");
 }
 
-Task<Reply> Inspector::ListClients(const ShardState& shard) {
+Task<std::vector<Peer>> Inspector::PeersOf(const ShardState& shard) {
   const std::unique_ptr<Connection> server = co_await Connect(shard);
-  co_return co_await server->Call("CLIENT", "LIST");
+  co_return co_await ListPeers(*server);
 }
 
 Task<std::vector<ProxyState>> Inspector::Proxies() {
-  std::vector<Task<Reply>> lists;
+  std::vector<Task<std::vector<Peer>>> lists;
   for (const ShardState& shard : state_.shards) {
-    if (shard.failure.empty()) lists.push_back(ListClients(shard));
+    if (shard.failure.empty()) lists.push_back(PeersOf(shard));
   }
   std::vector<ProxyState> proxies;
-  for (Task<Reply>& pending : lists) {
-    const Reply list = co_await pending;
-    for (const std::string_view client : Split(list.text, '\n')) {
-      const std::optional<LinkName> link = LinkName::Parse(PairField(client, "name"));
+  for (auto& pending : lists) {
+    const std::vector<Peer> peers = co_await pending;
+    for (const Peer& peer : peers) {
+      const std::optional<LinkName> link = LinkName::Parse(peer.name);
       if (!link) continue;
       auto proxy = std::ranges::lower_bound(proxies, link->proxy, {}, &ProxyState::name);
       if (proxy == proxies.end() || proxy->name != link->proxy) {
@@ -84,17 +84,12 @@ Task<std::vector<ProxyState>> Inspector::Proxies() {
 
 Task<> Inspector::Weigh(Connection& server, int database, const std::vector<std::string>& keys,
                         double factor, SlotLoads& loads) {
-  std::vector<Future<Reply>> sizes;
-  sizes.reserve(keys.size());
-  for (const std::string& key : keys) sizes.push_back(server.Try("MEMORY", "USAGE", key));
+  const std::vector<int64_t> sizes = co_await WeighKeys(server, database, keys);
   for (size_t i = 0; i < keys.size(); ++i) {
-    Future<Reply>& pending = sizes[i];
-    const Reply size = co_await pending;
-    if (size.text.starts_with("NOPERM")) throw ServerError(server.address(), size.text);
     if (keys[i].starts_with(kReservedPrefix)) continue;
     const Slot slot = state_.pins.SlotOf(keys[i], database);
     loads.keys[slot] += factor;
-    loads.bytes[slot] += factor * static_cast<double>(size.integer);
+    loads.bytes[slot] += factor * static_cast<double>(sizes[i]);
   }
 }
 
@@ -117,7 +112,6 @@ Task<SlotLoads> Inspector::Measure(const ShardState& shard) {
   for (KeyScanner scanner(*scanning);;) {
     const std::optional<KeyBatch> batch = co_await scanner.Next();
     if (!batch) co_return loads;
-    co_await weighing->Call("SELECT", batch->database);
     co_await Weigh(*weighing, batch->database, batch->keys, 1, loads);
   }
 }

@@ -7,6 +7,7 @@
 
 #include "common/net/connection.h"
 #include "tools/keywayctl/base/deployment.h"
+#include "tools/keywayctl/base/peers.h"
 
 namespace keyway {
 
@@ -61,7 +62,7 @@ class Inspector {
 
  private:
   Task<std::unique_ptr<Connection>> Connect(const ShardState& shard);
-  Task<Reply> ListClients(const ShardState& shard);
+  Task<std::vector<Peer>> PeersOf(const ShardState& shard);
   Task<> Weigh(Connection& server, int database, const std::vector<std::string>& keys,
                double factor, SlotLoads& loads);
 

@@ -88,18 +88,7 @@ Task<bool> LiveServers::SwapMap(Address server, MapPtr expected, MapPtr next) {
 }
 
 Task<std::vector<Peer>> LiveServers::ListPeers(Address server) {
-  const Reply list = co_await At(server).connection->Call("CLIENT", "LIST");
-  std::vector<Peer> peers;
-  for (const std::string_view line : Split(list.text, '\n')) {
-    const std::string_view name = PairField(line, "name");
-    if (name.empty()) continue;
-    const std::string_view flags = PairField(line, "flags");
-    peers.push_back({.id = ParseNumber(PairField(line, "id")).value_or(0),
-                     .name = std::string(name),
-                     .blocked = flags.find('b') != std::string_view::npos,
-                     .subscribed = flags.find('P') != std::string_view::npos});
-  }
-  co_return peers;
+  co_return co_await keyway::ListPeers(*At(server).connection);
 }
 
 // A kill discards unsent replies, so a blocked link is first unblocked, lest it pop an element that

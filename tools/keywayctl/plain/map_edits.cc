@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "common/base/text.h"
+#include "tools/keywayctl/base/deployment.h"
 #include "tools/keywayctl/copy/key_scanner.h"
 #include "tools/keywayctl/plain/fence.h"
 #include "tools/keywayctl/plain/plan_runner.h"
@@ -24,11 +25,6 @@ class NoProgress final : public Progress {
   void Held(std::chrono::microseconds /*duration*/, bool /*only_writes*/) override {}
   void Warn(std::string_view what) override { fmt::print(stderr, "warning: {}\n", what); }
 };
-
-std::string Describe(const Pin& pin) {
-  return pin.database ? fmt::format("database {}", *pin.database)
-                      : fmt::format("prefix '{}'", pin.prefix);
-}
 
 }  // namespace
 
@@ -70,7 +66,7 @@ Task<> MapEdits::RequireNoKeyMatches(Pin pin) {
     const std::optional<std::string> key = co_await search;
     if (!key) continue;
     throw Error(fmt::format("keys match the {}, such as {}; changing the pin would hide them",
-                            Printable(Describe(pin)), *key));
+                            DescribePin(pin), *key));
   }
 }
 
@@ -89,7 +85,7 @@ Task<> MapEdits::ChangePin(Pin pin, bool lift) {
     after.list.push_back(pin);
     pending.pins.list.emplace_back(pin).pending = true;
   }
-  const std::string summary = (lift ? "unpin " : "pin ") + Describe(pin);
+  const std::string summary = (lift ? "unpin " : "pin ") + DescribePin(pin);
   pending.plan = {.summary = summary, .admin = keeper_.admin(), .lifts_pin = lift};
   co_await keeper_.Commit(std::move(pending));
 

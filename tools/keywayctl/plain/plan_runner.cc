@@ -32,10 +32,6 @@ std::string PassingFailure(const std::exception_ptr& failure) {
   }
 }
 
-bool Contains(const std::vector<ShardId>& shards, ShardId shard) {
-  return std::ranges::find(shards, shard) != shards.end();
-}
-
 // Leaves the pins as they were before the plan.
 void DropPendingPins(StoredMap& map) {
   if (!map.OpenPlan().lifts_pin) {
