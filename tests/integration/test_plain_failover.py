@@ -128,3 +128,28 @@ def test_a_name_is_resolved_again(lab: Lab) -> None:
     wait_until(follows, "the proxy to follow the name")
     with Client(f"127.0.0.2:{old.port}") as moved:
         assert moved("GET", "b") == b"1"
+
+
+@pytest.mark.parametrize("manner", ["sentinel", "repointed"])
+def test_a_source_that_fails_over_during_the_clean_up_keeps_no_key(lab: Lab, manner: str) -> None:
+    shard, target = Managed(lab), lab.server()
+    name, to_target = lab.relay(shard.primary), lab.relay(target)
+    source = shard.address if manner == "sentinel" else str(name)
+    shard.primary.ok("CONFIG", "SET", "save", "3600 1")  # so that the clean-up asks the target
+    proxy = lab.proxy(shards=[source])
+    proxy.ok("MSET", "b", 1, "a", 2)
+    clean_up = to_target.pause_at("info persistence")
+    config = lab.config_file(shards=[source], timeout="60s")
+    mover = lab.start_ctl("-c", config, "add", to_target, "--yes")
+    clean_up.wait()
+    shard.replica.wait_synced(shard.primary)
+    if manner == "sentinel":
+        shard.sentinel.ok("SENTINEL", "FAILOVER", "one")
+        wait_until(lambda: shard.replica.is_primary, "the promotion")
+    else:
+        shard.replica.ok("REPLICAOF", "NO", "ONE")
+        name.target = shard.replica
+    clean_up.release()
+    mover.finish()
+    assert (shard.replica.keys(), target.keys()) == ({b"b"}, {b"a"})
+    assert_keys_on_owners({source: shard.replica, str(to_target): target})

@@ -32,6 +32,7 @@ class Admin final : private Servers, private Progress {
   Task<std::vector<Address>> ConnectReplicas(Address /*server*/) override {
     co_return std::vector<Address>();
   }
+  Task<> RequireStillPrimary(Address /*server*/) override { co_return; }
   Task<MapPtr> ReadMap(Address server, MapPtr known) override;
   Task<bool> SwapMap(Address server, MapPtr expected, MapPtr next) override;
   Task<std::vector<Peer>> ListPeers(Address server) override;

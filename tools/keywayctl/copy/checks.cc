@@ -105,7 +105,7 @@ Task<> CheckNoKeys(Connection& target, SlotSet slots, Pins pins) {
   const std::string& key = batch->keys[0];
   throw Error(fmt::format(
       "{} holds keys of its own in the slots that it would get, such as \"{}\" (database {}, slot "
-      "{}); delete them, or see `keywayctl check` and `keywayctl adopt`",
+      "{}); delete them, or see `keywayctl check`",
       target.address().ToString(), Printable(key), batch->database,
       pins.SlotOf(key, batch->database)));
 }

@@ -12,6 +12,7 @@ namespace {
 
 constexpr Milliseconds kPollPeriod{250};
 constexpr Milliseconds kReplicaPatience{30'000};
+constexpr Milliseconds kSourceReplicaPatience{5000};
 // The copying that a hold is planned for, and the most that one slot may need of it.
 constexpr Microseconds kUsualHoldWork{4'000};
 constexpr Microseconds kMostHoldWork{20'000};
@@ -88,6 +89,8 @@ class RedisCopier final : public Copier {
   Task<> RunWipe(SlotSet slots);
   Task<bool> KnowsEveryKey(SlotSet slots);
   Task<> DeleteBigKeys(SlotSet slots);
+  Task<> DeleteKnownKeys();
+  Task<> SweepSource(SlotSet slots);
   Task<> RescanLost(SlotSet slots, Traffic traffic);
   Task<> RequireReplicas();
   Task<> RequireTargetPrimary();
@@ -200,13 +203,26 @@ Task<> RedisCopier::CleanUp(SlotSet slots) {
   co_await RequireTargetPrimary();
   co_await DeleteBigKeys(slots);
   if (known) {
-    Overlap deleting;
-    for (const Batch& unlink : passes_.census().unlinks()) {
-      co_await Delete(*source_, unlink, deleting);
-    }
-    co_await deleting.Flush();
-    co_return;
+    co_await DeleteKnownKeys();
+  } else {
+    co_await SweepSource(slots);
   }
+  const bool replicated =
+      co_await WaitForReplicas(loop_, *source_, kSourceReplicaPatience, options_.stop);
+  if (replicated) co_return;
+  progress_.Warn("a replica of " + source_->address().ToString() +
+                 " lags, and still has moved keys; if it takes over, run keywayctl check");
+}
+
+Task<> RedisCopier::DeleteKnownKeys() {
+  Overlap deleting;
+  for (const Batch& unlink : passes_.census().unlinks()) {
+    co_await Delete(*source_, unlink, deleting);
+  }
+  co_await deleting.Flush();
+}
+
+Task<> RedisCopier::SweepSource(SlotSet slots) {
   const KeyFilter doomed = InSlots(slots, pins_);
   for (int sweep = 0; sweep < kMaxSweeps; ++sweep) {
     const uint64_t deleted = co_await Sweep(*source_, doomed);

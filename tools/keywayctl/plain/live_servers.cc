@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "common/base/text.h"
 #include "common/topology/map_store.h"
 #include "common/topology/server_facts.h"
@@ -13,6 +15,9 @@ namespace {
 constexpr Milliseconds kHeartbeatPeriod{200};
 // A fence waits this long for a replica, perhaps while clients wait for the fence.
 constexpr Milliseconds kReplicaTimeout{400};
+// How long a Sentinel or a provider may take to point at a replica that it has promoted.
+constexpr Milliseconds kRepointTime{5000};
+constexpr Milliseconds kRepointPollPeriod{100};
 constexpr std::string_view kReceiptFunction = "__keyway_receipt";
 
 }  // namespace
@@ -50,6 +55,7 @@ Task<std::unique_ptr<Connection>> LiveServers::Dial(Address server, Protocol pro
 
 Task<Servers::Session> LiveServers::Connect(Address server) {
   connections_.erase(server.ToString());
+  replicas_.erase(server.ToString());
   const Primary primary = co_await Primary::Open(loop_, server, config_, Name("0"));
   connections_[server.ToString()] = primary;
   Session session;
@@ -74,9 +80,42 @@ Task<std::vector<Address>> LiveServers::ConnectReplicas(Address server) {
         continue;
       }
     }
+    std::vector<Address>& seen = replicas_[server.ToString()];
+    if (std::ranges::count(seen, replica) == 0) seen.push_back(replica);
     connected.push_back(replica);
   }
   co_return connected;
+}
+
+// Sentinel drops a replica's clients as it promotes it, so this connects afresh.
+Task<bool> LiveServers::HasPromotedReplica(Address server) {
+  Access access = config_.access;
+  access.timeout = kReplicaTimeout;
+  const std::vector<Address> replicas = replicas_[server.ToString()];
+  for (const Address& address : replicas) {
+    try {
+      const auto replica = co_await Connection::Open(loop_, address, access, Name("probe"));
+      if (replica->hello().Field("role").text == "master") co_return true;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  co_return false;
+}
+
+// A replica that was only split off, as for a backup, costs the wait and nothing else.
+Task<> LiveServers::RequireStillPrimary(Address server) {
+  const std::string run_id = At(server).run_id;
+  const bool in_doubt = co_await HasPromotedReplica(server);
+  const Milliseconds deadline = loop_.now() + (in_doubt ? kRepointTime : Milliseconds(0));
+  while (true) {
+    const Primary present = co_await Primary::Open(loop_, server, config_, Name("probe"));
+    if (present.run_id != run_id) {
+      throw ConnectionLost(server.ToString() + " has restarted or failed over");
+    }
+    if (loop_.now() >= deadline) co_return;
+    co_await Sleep(kRepointPollPeriod);
+  }
 }
 
 Task<MapPtr> LiveServers::ReadMap(Address server, MapPtr known) {

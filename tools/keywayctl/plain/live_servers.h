@@ -24,6 +24,7 @@ class LiveServers final : public Servers {
 
   Task<Session> Connect(Address server) override;
   Task<std::vector<Address>> ConnectReplicas(Address server) override;
+  Task<> RequireStillPrimary(Address server) override;
   Task<MapPtr> ReadMap(Address server, MapPtr known) override;
   Task<bool> SwapMap(Address server, MapPtr expected, MapPtr next) override;
   Task<std::vector<Peer>> ListPeers(Address server) override;
@@ -39,10 +40,12 @@ class LiveServers final : public Servers {
  private:
   std::string Name(std::string_view suffix) const;
   void Beat();
+  Task<bool> HasPromotedReplica(Address server);
 
   Loop& loop_;
   const Config& config_;
-  std::map<std::string, Primary> connections_;  // by address; replicas too
+  std::map<std::string, Primary> connections_;            // by address; replicas too
+  std::map<std::string, std::vector<Address>> replicas_;  // all that each primary has had
   bool is_mover_ = false;
   uint64_t beats_ = 0;
   Timer heartbeat_;

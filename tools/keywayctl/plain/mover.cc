@@ -73,7 +73,7 @@ Task<> Mover::Close(bool giving_up) {
         target_.ToString(), Printable(FormatSlots(flipped), kMaxShownSlotBytes),
         source_.ToString());
     if (!giving_up) throw Error(loss + ". Run keywayctl abort, which keeps those copies");
-    progress_.Warn(loss + ". keywayctl check lists them, and keywayctl adopt brings them back");
+    progress_.Warn(loss + ". keywayctl check reports them, and MIGRATE can carry them over");
     flipped.reset();
   }
   co_await CleanUpAndClose(flipped);
@@ -190,6 +190,7 @@ Task<> Mover::CleanUpAndClose(SlotSet flipped) {
   if (flipped.any()) {
     progress_.Step("deleting the moved keys on " + source_.ToString());
     co_await copier_->CleanUp(flipped);
+    co_await servers_.RequireStillPrimary(source_);
   }
   copier_.reset();
   StoredMap next = map().Next();

@@ -34,6 +34,10 @@ class Servers {
   // Connects to those of its replicas that answer, for ListPeers and Kill.
   virtual Task<std::vector<Address>> ConnectReplicas(Address server) = 0;
 
+  // Throws ConnectionLost if the address no longer leads to the process that Connect found. A
+  // primary that was failed over may go on answering, and taking writes, for a long time.
+  virtual Task<> RequireStillPrimary(Address server) = 0;
+
   // As in map_store.h.
   virtual Task<MapPtr> ReadMap(Address server, MapPtr known) = 0;
   virtual Task<bool> SwapMap(Address server, MapPtr expected, MapPtr next) = 0;
