@@ -208,6 +208,21 @@ def test_an_exported_map_restores_a_lost_one_unless_it_hides_keys(plain: Deploym
     assert plain.add_proxy()("MGET", "b", "a") == [b"1", b"2"]
 
 
+@pytest.mark.deploy(shards=2, spares=0)
+def test_a_map_that_routes_differently_is_not_imported_under_a_proxy(plain: Deployment) -> None:
+    first, second = plain.shards
+    older = plain.ctl("map", "export").stdout
+    plain.move(0, 4000, second)
+    plain.ctl("map", "import", "--yes", stdin=plain.ctl("map", "export").stdout)
+    before = read_map(first)
+    assert "stop every proxy" in plain.ctl("map", "import", "--yes", stdin=older, status=1).stderr
+    assert read_map(first) == before
+    plain.proxy.stop()
+    plain.ctl("map", "import", "--yes", stdin=older)
+    plain.add_proxy().ok("SET", "b", 1)
+    assert first.keys() == {b"b"}
+
+
 @pytest.mark.deploy(shards=1, spares=1)
 def test_no_message_is_lost_while_a_shard_joins_and_leaves(plain: Deployment) -> None:
     channels = keys_in(range(16384), 8, "channel")

@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "common/base/text.h"
+#include "common/topology/link_name.h"
 #include "tools/keywayctl/base/deployment.h"
 #include "tools/keywayctl/copy/key_scanner.h"
 #include "tools/keywayctl/plain/fence.h"
@@ -25,6 +26,15 @@ class NoProgress final : public Progress {
   void Held(std::chrono::microseconds /*duration*/, bool /*only_writes*/) override {}
   void Warn(std::string_view what) override { fmt::print(stderr, "warning: {}\n", what); }
 };
+
+bool RoutesAlike(const StoredMap& one, const StoredMap& other) {
+  const auto owns_the_same = [&](const Member& member) {
+    const Member* twin = other.Find(member.address);
+    return one.slots.SlotsOf(member.id) ==
+           (twin != nullptr ? other.slots.SlotsOf(twin->id) : SlotSet());
+  };
+  return one.pins == other.pins && std::ranges::all_of(one.shards, owns_the_same);
+}
 
 }  // namespace
 
@@ -164,6 +174,30 @@ Task<> MapEdits::RequireKeysOnOwners(MapPtr map, std::vector<Address> servers) {
   }
 }
 
+// Returns the name of one that is connected to a shard.
+Task<std::optional<std::string>> MapEdits::FindProxy() {
+  const MapPtr current = keeper_.map();
+  for (const Member& member : current->shards) {
+    if (!keeper_.Answers(member.id)) continue;
+    const std::vector<Peer> peers = co_await servers_.ListPeers(member.address);
+    for (const Peer& peer : peers) {
+      if (const std::optional<LinkName> link = LinkName::Parse(peer.name)) co_return link->proxy;
+    }
+  }
+  co_return std::nullopt;
+}
+
+// A search of the keys says nothing of those that a proxy writes behind it.
+Task<> MapEdits::RequireSafeToReroute(MapPtr map, std::vector<Address> servers) {
+  std::optional<std::string> proxy = co_await FindProxy();
+  co_await RequireKeysOnOwners(map, servers);
+  if (!proxy) proxy = co_await FindProxy();
+  if (!proxy) co_return;
+  throw Error("proxy " + Printable(*proxy) +
+              " routes by a different map, and what it writes could be hidden; stop every proxy "
+              "first, or change the map online with keywayctl move, pin or replace");
+}
+
 Task<> MapEdits::Import(StoredMap imported) {
   const MapPtr current = keeper_.map();
   if (imported.plan) throw Error("that map was exported while a plan was open; use another");
@@ -186,7 +220,12 @@ Task<> MapEdits::Import(StoredMap imported) {
   for (Member& member : next.shards) member.gained_at = next.ownership;
   next.Record(keeper_.admin(), fmt::format("imported the map of epoch {}", imported.epoch));
   const MapPtr proposal = Share(next);
-  co_await RequireKeysOnOwners(proposal, servers);
+  const bool reroutes = current && !RoutesAlike(*current, *proposal);
+  if (reroutes) {
+    co_await RequireSafeToReroute(proposal, servers);
+  } else {
+    co_await RequireKeysOnOwners(proposal, servers);
+  }
 
   const bool has_decider = current && keeper_.Answers(current->Decider());
   const Address decider = has_decider ? current->At(current->Decider()).address : servers.front();
@@ -194,12 +233,14 @@ Task<> MapEdits::Import(StoredMap imported) {
   co_await SpreadAndFence();
   NoProgress progress;
   co_await SeeOff(servers_, keeper_, former, options_, progress);
-  if (!current || (current->slots == proposal->slots && current->pins == proposal->pins)) co_return;
+  if (!reroutes) co_return;
   try {
     co_await RequireKeysOnOwners(proposal, servers);
   } catch (const Error& error) {
-    throw Error(std::string("the map is imported, but clients wrote by the old one meanwhile (") +
-                error.what() + "); run keywayctl adopt");
+    throw Error(
+        std::string(
+            "the map is imported, but a proxy that started meanwhile wrote by the old one (") +
+        error.what() + "); see keywayctl check");
   }
 }
 

@@ -28,6 +28,8 @@ class MapEdits {
   Task<std::optional<std::string>> FindKey(Address server, KeyTest test);
   Task<> RequireNoKeyMatches(Pin pin);
   Task<> RequireKeysOnOwners(MapPtr map, std::vector<Address> servers);
+  Task<std::optional<std::string>> FindProxy();
+  Task<> RequireSafeToReroute(MapPtr map, std::vector<Address> servers);
   Task<> RequireNothingHidden(Address old_server, Address new_server);
   Task<> SpreadAndFence();
 
