@@ -76,6 +76,14 @@ def test_rebalance_by_weight_count_and_memory(plain: Deployment) -> None:
     assert report(plain, "rebalance", "--by", "memory")["transfers"] == []
 
 
+def test_weights_are_stored_although_no_slot_moves(plain: Deployment) -> None:
+    weights = [f"--weight={shard}=3" for shard in plain.shards]
+    assert report(plain, "rebalance", *weights, "--yes")["transfers"] == []
+    assert "Nothing to do" in plain.ctl("rebalance", *weights).stdout
+    plain.ctl("add", plain.spares[0], "--yes")
+    assert slot_counts(plain)[-1] in (1638, 1639)
+
+
 def test_terminal_gets_a_bar_and_a_pipe_gets_lines(plain: Deployment) -> None:
     fill(plain, keys_in(range(1000), 500))
     screen, terminal = pty.openpty()

@@ -51,6 +51,7 @@ Task<Load> Present(Session& session, const Plan& plan) {
   session.output.Print(fmt::format("To move: {}, with about {} and {}.",
                                    FormatCount(CountSlots(plan), "slot"),
                                    FormatCount(total.keys, "key"), FormatBytes(total.bytes)));
+  if (!plan.weights.empty()) session.output.Print("The new weights will be stored.");
   co_return total;
 }
 
@@ -240,8 +241,9 @@ Task<> Rebalance(Session& session) {
   if (measure == "memory") {
     plan.transfers = co_await EvenOutMemory(session);
   } else {
-    plan.weights = co_await ChooseWeights(session, measure == "count");
-    plan.transfers = PlanByWeight(session.state.slots, plan.weights);
+    const std::map<ShardId, double> weights = co_await ChooseWeights(session, measure == "count");
+    plan.transfers = PlanByWeight(session.state.slots, weights);
+    if (!session.state.cluster && weights != StoredWeights(session.state)) plan.weights = weights;
   }
   plan.summary = "rebalance by " + measure;
   co_await Carry(session, plan);
