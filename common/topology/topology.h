@@ -30,7 +30,7 @@ struct Shard {
   std::vector<Address> replicas;
   // Grows when the links to this shard must be dropped: after a failover or a restart.
   uint64_t generation = 0;
-  // Topology::ownership when this shard last gained slots.
+  // Topology::ownership when this shard last gained slots, or may have.
   uint64_t gained_at = 0;
   bool healthy = true;
 
@@ -79,7 +79,7 @@ struct Topology {
   std::string not_ready = "the shards have not answered yet";
   bool cluster = false;
   uint64_t epoch = 0;
-  uint64_t ownership = 0;     // grows by one whenever slots change owner
+  uint64_t ownership = 0;     // grows whenever slots change owner
   std::vector<Shard> shards;  // by ascending id
   SlotMap slots;
   Pins pins;

@@ -4,6 +4,7 @@
 // claim is newer; any other disagreement only prompts a visit. So a node that lags cannot turn the
 // map back, and a quiet cluster is asked one question in each period, whatever its size.
 
+#include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -19,6 +20,7 @@ namespace {
 constexpr Milliseconds kClusterPollPeriod{250};
 // How long gossip may take to tell every node of a new one.
 constexpr Milliseconds kGossipTime{3000};
+constexpr int kChecksumBits = 16;
 
 bool Agree(const ClusterNode& one, const ClusterNode& other) {
   return one.slots == other.slots && one.primary_id == other.primary_id;
@@ -97,7 +99,6 @@ class ClusterFollower final : public Follower, private Chore {
     // One that has left the cluster, or is still joining it, knows too little of the others.
     const bool informed = seed || self.slots.any() || !self.is_primary();
     if (!seed) {
-      if (!self.importing.empty() && self.importing != watcher.node.importing) Gain(watcher);
       // Redirects name it as the others know it.
       const Address address = watcher.node.address;
       watcher.node = self;
@@ -125,8 +126,6 @@ class ClusterFollower final : public Follower, private Chore {
     }
     watcher.node.address = rumour.address;
   }
-
-  void Gain(NodeWatcher& watcher) { watcher.gained_at = next_.ownership + 1; }
 
   // Runs after every visit.
   void Run() override {
@@ -192,6 +191,7 @@ class ClusterFollower final : public Follower, private Chore {
     next_.not_ready.clear();
     UpdateSlots();
     UpdateShards();
+    UpdateOwnership();
     std::vector<ServerFacts> facts;
     for (const auto& [id, watcher] : nodes_) {
       if (const auto& known = watcher.facts()) facts.push_back(*known);
@@ -217,21 +217,19 @@ class ClusterFollower final : public Follower, private Chore {
   void UpdateSlots() {
     SlotMap slots;
     std::vector<const ClusterNode*> claims;
-    for (const auto& entry : nodes_) claims.push_back(&entry.second.node);
+    for (const auto& entry : nodes_) {
+      claims.push_back(&entry.second.node);
+      // In this order, so that proxies settle a collision of two ids alike.
+      if (entry.second.node.slots.any()) ids_.Of(entry.first);
+    }
     if (latest_) {
       for (const ClusterNode& node : latest_->nodes) {
         if (node.slots.any()) slots.Assign(node.slots, ids_.Of(node.id));
       }
     }
     ApplyClaims(claims, ids_, slots);
-    gainers_.reset();
     owners_.reset();
-    for (Slot slot = 0; slot < kSlotCount; ++slot) {
-      owners_.set(slots.OwnerOf(slot));
-      if (published_ && slots.OwnerOf(slot) != next_.slots.OwnerOf(slot)) {
-        gainers_.set(slots.OwnerOf(slot));
-      }
-    }
+    for (Slot slot = 0; slot < kSlotCount; ++slot) owners_.set(slots.OwnerOf(slot));
     next_.slots = slots;
   }
 
@@ -239,19 +237,17 @@ class ClusterFollower final : public Follower, private Chore {
   void UpdateShards() {
     std::map<ShardId, Shard> shards;
     node_of_.clear();
-    for (auto& entry : nodes_) {
-      NodeWatcher& watcher = entry.second;
+    for (const auto& entry : nodes_) {
+      const NodeWatcher& watcher = entry.second;
       const ShardId id = ids_.Of(entry.first);
       if (id == kNoShard || !(owners_[id] || (watcher.node.is_primary() && watcher.healthy()))) {
         ids_.Release(entry.first);
         continue;
       }
-      if (gainers_[id]) Gain(watcher);
       node_of_[id] = entry.first;
       shards[id] = {.id = id,
                     .name = watcher.node.address.ToString(),
                     .primary = watcher.node.address,
-                    .gained_at = watcher.gained_at,
                     .healthy = watcher.healthy()};
     }
     next_.shards.clear();
@@ -260,9 +256,35 @@ class ClusterFollower final : public Follower, private Chore {
         if (watcher.node.primary_id != node_of_.at(entry.first) || !watcher.healthy()) continue;
         entry.second.replicas.push_back(watcher.node.address);
       }
-      next_.ownership = std::max(next_.ownership, entry.second.gained_at);
       next_.shards.push_back(std::move(entry.second));
     }
+  }
+
+  // Where keys can be. The epochs tell a slot that has gone and come back from one that stayed.
+  std::string DescribeLayout() const {
+    std::string layout;
+    for (Slot slot = 0; slot < kSlotCount; ++slot) {
+      const ShardId owner = next_.slots.OwnerOf(slot);
+      if (slot > 0 && owner == next_.slots.OwnerOf(slot - 1)) continue;
+      layout += fmt::format("{}:{} ", slot, owner);
+    }
+    for (const auto& [shard, id] : node_of_) {
+      const ClusterNode& node = nodes_.at(id).node;
+      if (owners_[shard]) layout += fmt::format("{}@{} ", id, node.config_epoch);
+      for (const auto& mark : node.importing) layout += fmt::format("{}>{} ", mark.first, shard);
+    }
+    return layout;
+  }
+
+  // A cluster has no count of its moves: a node whose epoch is the highest gains slots without a
+  // new one. So the low bits, which SCAN's cursors take from one proxy to another, are a checksum
+  // of the layout. It does not tell who gained, so every shard counts as having done so.
+  void UpdateOwnership() {
+    const std::string layout = DescribeLayout();
+    if (std::exchange(layout_, layout) != layout) {
+      next_.ownership = ++layouts_seen_ << kChecksumBits | Crc16(layout);
+    }
+    for (Shard& shard : next_.shards) shard.gained_at = next_.ownership;
   }
 
   Host host_;
@@ -272,8 +294,9 @@ class ClusterFollower final : public Follower, private Chore {
   std::optional<ClusterView> latest_;
   ShardIds ids_;
   std::map<ShardId, std::string> node_of_;  // for the published shards
-  std::bitset<kMaxShards + 1> owners_;
-  std::bitset<kMaxShards + 1> gainers_;
+  ShardSet owners_;
+  std::string layout_;
+  uint64_t layouts_seen_ = 0;
   Topology next_{.cluster = true};
   std::shared_ptr<const Topology> published_;
   std::string last_polled_;

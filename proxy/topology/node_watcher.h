@@ -47,7 +47,6 @@ class NodeWatcher {
   // The best that is known of it.
   ClusterNode node;
   Milliseconds last_listed{0};
-  uint64_t gained_at = 0;
 
  private:
   void Start();

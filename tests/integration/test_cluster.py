@@ -136,6 +136,27 @@ def test_blocked_client_and_sharded_subscriber_follow_their_slot(clustered: Depl
     assert subscriber.read() == [b"smessage", b"a", b"news"]
 
 
+@pytest.mark.parametrize("receiver", range(3))
+def test_one_scan_may_alternate_between_proxies(clustered: Deployment, receiver: int) -> None:
+    keys = {f"key:{number}".encode() for number in range(600)}
+    clustered.client().pipeline([("SET", key, 1) for key in keys])
+    for slot, shard in enumerate(reversed(clustered.shards)):
+        clustered.move(6000 * slot, 6000 * slot, shard)  # which only the first proxy witnesses
+        clustered.proxy.ok("DBSIZE")
+    proxies = [clustered.proxy, clustered.add_proxy()]
+    seen: set[bytes] = set()
+    cursor, moved = b"0", False
+    for turn in range(500):
+        cursor, batch = proxies[turn % 2].ok("SCAN", cursor, "COUNT", 20)
+        seen.update(batch)
+        if cursor == b"0":
+            break
+        if len(seen) > 300 and not moved:
+            clustered.move(100, 16000, clustered.shards[receiver])
+            moved = True
+    assert cursor == b"0" and seen == keys
+
+
 def test_traffic_is_right_through_a_reshard_by_redis_cli(clustered: Deployment) -> None:
     source, target = clustered.shards[:2]
     keys = keys_in(range(150), 300)
