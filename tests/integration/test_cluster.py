@@ -93,6 +93,23 @@ def test_traffic_survives_the_loss_of_a_primary(lab: Lab, fault: int) -> None:
     assert proxy("EVALSHA", sha, 1, "b") == 1
 
 
+def test_a_replica_that_the_cluster_elects_takes_over(lab: Lab) -> None:
+    cluster = lab.cluster(3, replicas=1)
+    primary, replica = cluster.primaries[0], cluster.replicas[0]
+    proxy = lab.proxy(cluster=primary, timeout="2s")
+    proxy.ok("SET", "b", 1)
+    with Traffic([proxy], tolerant=True, kinds=["counter"]) as traffic:
+        with traffic.paused():
+            replica.wait_synced(primary)
+            for node in cluster.nodes:
+                node.ok("CONFIG", "SET", "cluster-node-timeout", 1500)
+            primary.kill()
+        replica.wait_for_log("Failover election won")
+        wait_until(lambda: proxy("MGET", *KEYS) == [b"1", None, None], "the proxy to follow")
+        traffic.advance(100)
+    assert proxy("INCR", "b") == 2 and replica("GET", "b") == b"2"
+
+
 def test_failover_is_noticed_without_traffic(lab: Lab) -> None:
     cluster = lab.cluster(2, replicas=1)
     primary, replica = cluster.primaries[0], cluster.replicas[0]

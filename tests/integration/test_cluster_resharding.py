@@ -6,13 +6,38 @@ from typing import Any
 
 import pytest
 
-from harness import Deployment, Lab, Server, key_slot, keys_in, server_version, wait_until
+from harness import Deployment, Lab, Relay, Server, key_slot, keys_in, server_version, wait_until
 
 ATOMIC = server_version() >= (
     ("valkey", (9,)) if server_version()[0] == "valkey" else ("redis", (8, 4))
 )
 LIBRARY = "#!lua name=app\nredis.register_function('one', function() return 1 end)"
 SLOT = key_slot("a")
+SOURCE, TARGET = 0, 1
+
+# A request of the mover: the node that it goes to, its first words, its fourth, and how many like
+# it get through first.
+Step = tuple[int, str, str, int]
+KEY_BY_KEY_STEPS: list[Step] = [
+    (TARGET, "cluster setslot", "IMPORTING", 0),
+    (TARGET, "cluster setslot", "IMPORTING", 5),
+    (SOURCE, "cluster setslot", "MIGRATING", 0),
+    (SOURCE, "cluster setslot", "MIGRATING", 5),
+    (SOURCE, "migrate", "", 0),
+    (SOURCE, "migrate", "", 5),
+    (TARGET, "cluster setslot", "NODE", 0),
+    (TARGET, "cluster setslot", "NODE", 5),
+    (SOURCE, "cluster setslot", "NODE", 0),
+    (SOURCE, "cluster setslot", "NODE", 5),
+]
+ATOMIC_STEPS: dict[str, list[Step]] = {
+    "redis": [(TARGET, "cluster migration import", "", 0)],
+    "valkey": [(SOURCE, "cluster migrateslots", "", 0)],
+}
+MOVE_STEPS: list[Step] = [
+    *(ATOMIC_STEPS[server_version()[0]] if ATOMIC else KEY_BY_KEY_STEPS),
+    (SOURCE, "function delete", "", 0),
+]
 
 
 def status(deployment: Deployment) -> Any:
@@ -33,6 +58,32 @@ def assert_whole(deployment: Deployment, keys: list[str]) -> None:
 
 def is_alone(node: Server) -> bool:
     return len(node.ok("CLUSTER", "NODES").splitlines()) == 1 and not node.keys()
+
+
+def relay_nodes(deployment: Deployment) -> list[Relay]:
+    """Makes each server announce a relay's port, so that every request to it passes there."""
+    relays = [deployment.lab.relay(node) for node in deployment.servers]
+    for node, relay in zip(deployment.servers, relays):
+        node.ok("CONFIG", "SET", "cluster-announce-port", relay.port)
+    ports = {relay.port for relay in relays[: len(deployment.shards)]}
+    for node in deployment.shards:
+        wait_until(lambda: {row[2][1] for row in node.ok("CLUSTER", "SLOTS")} == ports)
+    return relays
+
+
+def kill_at(deployment: Deployment, relays: list[Relay], step: Step, *command: object) -> None:
+    node, start, fourth, skip = step
+
+    def matches(request: list[bytes]) -> bool:
+        begins = b" ".join(request[:3]).lower().startswith(start.encode())
+        return begins and (not fourth or request[3] == fourth.encode())
+
+    pause = relays[node].pause_at(matches, skip)
+    mover = deployment.start_ctl(*command, "--yes")
+    while not pause.reached.wait(0.02):
+        assert mover.running, f"{step} never came: {mover.log}"
+    mover.kill()
+    pause.drop()
 
 
 def test_scaling_out_and_in_is_invisible(clustered: Deployment) -> None:
@@ -115,6 +166,46 @@ def test_plan_outlives_its_mover(clustered: Deployment, ending: str) -> None:
     assert is_alone(leaver) == (ending == "resume")
     assert status(clustered)["open_plan"] is None
     assert_whole(clustered, keys)
+
+
+@pytest.mark.deploy(shards=2, spares=0)
+@pytest.mark.parametrize("ending", ["resume", "abort"])
+def test_mover_may_be_killed_at_every_step_of_a_move(clustered: Deployment, ending: str) -> None:
+    keys = fill(clustered)
+    relays = relay_nodes(clustered)
+    with clustered.traffic() as traffic:
+        for index, step in enumerate(MOVE_STEPS):
+            slots = range(500 * index, 500 * index + 500)
+            move = ("move", f"{slots[0]}-{slots[-1]}", "--to", relays[TARGET])
+            kill_at(clustered, relays, step, *move)
+            assert status(clustered)["open_plan"], step
+            clustered.ctl(ending, "--yes", "--take-over")
+            assert not any(b"[" in node.ok("CLUSTER", "NODES") for node in clustered.shards), step
+            left = [key for key in clustered.shards[SOURCE].keys() if key_slot(key) in slots]
+            assert ending == "abort" or not left, step
+            traffic.advance(5)
+    assert_whole(clustered, keys)
+
+
+@pytest.mark.deploy(shards=2, spares=1)
+def test_mover_may_be_killed_while_a_node_joins_or_leaves(clustered: Deployment) -> None:
+    keys = fill(clustered)
+    relays, spare = relay_nodes(clustered), clustered.spares[0]
+    for joining, leaving in [
+        ((2, "cluster meet", "", 1), (2, "cluster reset", "", 0)),
+        ((0, "function load", "", 0), (1, "cluster forget", "", 0)),
+    ]:
+        kill_at(clustered, relays, joining, "add", relays[2])
+        wait_until(lambda: len(status(clustered)["shards"]) == 3, "gossip to tell of the node")
+        wait_until(lambda: not status(clustered)["faults"], "the nodes to agree")
+        clustered.ctl("resume", "--yes", "--take-over")
+        clustered.ctl("rebalance", "--yes")
+        assert spare.keys()
+        kill_at(clustered, relays, leaving, "remove", relays[2])
+        clustered.ctl("resume", "--yes", "--take-over")
+        assert is_alone(spare)
+        assert all(len(node.ok("CLUSTER", "NODES").splitlines()) == 2 for node in clustered.shards)
+        assert_whole(clustered, keys)
 
 
 @pytest.mark.deploy(spares=0)
