@@ -55,7 +55,6 @@ Task<std::unique_ptr<Connection>> LiveServers::Dial(Address server, Protocol pro
 
 Task<Servers::Session> LiveServers::Connect(Address server) {
   connections_.erase(server.ToString());
-  replicas_.erase(server.ToString());
   const Primary primary = co_await Primary::Open(loop_, server, config_, Name("0"));
   connections_[server.ToString()] = primary;
   Session session;
@@ -80,7 +79,7 @@ Task<std::vector<Address>> LiveServers::ConnectReplicas(Address server) {
         continue;
       }
     }
-    std::vector<Address>& seen = replicas_[server.ToString()];
+    std::vector<Address>& seen = replicas_[At(server).run_id];
     if (std::ranges::count(seen, replica) == 0) seen.push_back(replica);
     connected.push_back(replica);
   }
@@ -91,7 +90,7 @@ Task<std::vector<Address>> LiveServers::ConnectReplicas(Address server) {
 Task<bool> LiveServers::HasPromotedReplica(Address server) {
   Access access = config_.access;
   access.timeout = kReplicaTimeout;
-  const std::vector<Address> replicas = replicas_[server.ToString()];
+  const std::vector<Address> replicas = replicas_[At(server).run_id];
   for (const Address& address : replicas) {
     try {
       const auto replica = co_await Connection::Open(loop_, address, access, Name("probe"));

@@ -45,7 +45,7 @@ class LiveServers final : public Servers {
   Loop& loop_;
   const Config& config_;
   std::map<std::string, Primary> connections_;            // by address; replicas too
-  std::map<std::string, std::vector<Address>> replicas_;  // all that each primary has had
+  std::map<std::string, std::vector<Address>> replicas_;  // all seen, by their primary's run_id
   bool is_mover_ = false;
   uint64_t beats_ = 0;
   Timer heartbeat_;
