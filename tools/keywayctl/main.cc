@@ -13,7 +13,7 @@ constexpr int kWrongUsage = 2;
 // How long a command may take to let go of its holds, before it is cancelled.
 constexpr Milliseconds kStopDeadline{1000};
 
-Task<> RunToEnd(Session& session, std::exception_ptr& failure) {
+Task<> RunToEnd(AdminSession& session, std::exception_ptr& failure) {
   try {
     co_await session.arguments.command(session);
   } catch (...) {
@@ -25,7 +25,7 @@ Task<> RunToEnd(Session& session, std::exception_ptr& failure) {
 void RunCommand(Arguments& arguments, Output& output) {
   const Config config = LoadConfig(arguments.config);
   Loop loop;
-  Session session(loop, arguments, config, output);
+  AdminSession session(loop, arguments, config, output);
   Timer deadline(loop, [&loop] { loop.Stop(); });
   const auto stop = [&] {
     if (!session.changing() || arguments.move.stop.requested()) return loop.Stop();

@@ -10,11 +10,11 @@
 
 namespace keyway {
 
-class Session;
+class AdminSession;
 
 // What the command line says.
 struct Arguments {
-  Task<> (*command)(Session&) = nullptr;
+  Task<> (*command)(AdminSession&) = nullptr;
   ConfigSource config;
   bool yes = false;
   bool dry_run = false;

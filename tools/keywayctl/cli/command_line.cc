@@ -75,7 +75,7 @@ class Parser {
   }
 
   CLI::App& Command(CLI::App& parent, const char* group, const char* name,
-                    Task<> (*command)(Session&), const char* help) {
+                    Task<> (*command)(AdminSession&), const char* help) {
     CLI::App* app = parent.add_subcommand(name, help)->group(group)->footer("");
     return *app->callback([this, command] { arguments_.command = command; });
   }

@@ -7,28 +7,28 @@
 namespace keyway::command {
 
 // reports.cc and hot.cc
-Task<> Status(Session& session);
-Task<> Locate(Session& session);
-Task<> Check(Session& session);
-Task<> History(Session& session);
-Task<> Hot(Session& session);
+Task<> Status(AdminSession& session);
+Task<> Locate(AdminSession& session);
+Task<> Check(AdminSession& session);
+Task<> History(AdminSession& session);
+Task<> Hot(AdminSession& session);
 
 // resharding.cc
-Task<> Add(Session& session);
-Task<> Remove(Session& session);
-Task<> Scale(Session& session);
-Task<> Move(Session& session);
-Task<> Rebalance(Session& session);
-Task<> Resume(Session& session);
-Task<> Abort(Session& session);
+Task<> Add(AdminSession& session);
+Task<> Remove(AdminSession& session);
+Task<> Scale(AdminSession& session);
+Task<> Move(AdminSession& session);
+Task<> Rebalance(AdminSession& session);
+Task<> Resume(AdminSession& session);
+Task<> Abort(AdminSession& session);
 
 // upkeep.cc
-Task<> Adopt(Session& session);
-Task<> Replace(Session& session);
-Task<> Failover(Session& session);
-Task<> AddPin(Session& session);
-Task<> RemovePin(Session& session);
-Task<> ExportMap(Session& session);
-Task<> ImportMap(Session& session);
+Task<> Adopt(AdminSession& session);
+Task<> Replace(AdminSession& session);
+Task<> Failover(AdminSession& session);
+Task<> AddPin(AdminSession& session);
+Task<> RemovePin(AdminSession& session);
+Task<> ExportMap(AdminSession& session);
+Task<> ImportMap(AdminSession& session);
 
 }  // namespace keyway::command

@@ -41,7 +41,7 @@ Cell ToCell(const std::string& column, const nlohmann::json& value) {
 
 }  // namespace
 
-Task<> Hot(Session& session) {
+Task<> Hot(AdminSession& session) {
   if (!session.config.admin) throw UsageError("hot needs a proxy's admin port: give --admin ADDR");
   const std::string body = Fetch(*session.config.admin, session.config);
   std::vector<Table> tables = {{"keys", {"key", "slot", "shard", "per_second"}},

@@ -85,7 +85,7 @@ void ShowFaults(Output& output, const std::vector<std::string>& faults) {
 
 }  // namespace
 
-Task<> Status(Session& session) {
+Task<> Status(AdminSession& session) {
   co_await session.Read();
   const std::vector<ProxyState> proxies = co_await session.inspector.Proxies();
   const DeploymentState& state = session.state;
@@ -108,7 +108,7 @@ Task<> Status(Session& session) {
   ShowFaults(output, Faults(state));
 }
 
-Task<> Locate(Session& session) {
+Task<> Locate(AdminSession& session) {
   co_await session.Read();
   const std::string& key = session.arguments.subject;
   const int database = session.arguments.database.value_or(0);
@@ -127,7 +127,7 @@ Task<> Locate(Session& session) {
                            address.ToString()));
 }
 
-Task<> Check(Session& session) {
+Task<> Check(AdminSession& session) {
   co_await session.Read();
   const DeploymentState& state = session.state;
   std::vector<std::string> faults = Faults(state);
@@ -165,7 +165,7 @@ Task<> Check(Session& session) {
                                       FormatCount(total.keys, "key")));
 }
 
-Task<> History(Session& session) {
+Task<> History(AdminSession& session) {
   co_await session.Read();
   const std::vector<HistoryEntry> entries = co_await session.deployment->History();
   Table table{"history", {"epoch", "time", "admin", "change"}};

@@ -14,7 +14,7 @@
 namespace keyway::command {
 namespace {
 
-using Among = Session::Among;
+using Among = AdminSession::Among;
 
 constexpr double kHeaviestWeight = 1e6;
 
@@ -34,7 +34,7 @@ std::map<ShardId, double> StoredWeights(const DeploymentState& state) {
 }
 
 // Shows the plan with estimates, and returns their sum.
-Task<Load> Present(Session& session, const Plan& plan) {
+Task<Load> Present(AdminSession& session, const Plan& plan) {
   std::vector<Load> estimates;
   Load total;
   ShardId sampled = kNoShard;
@@ -55,7 +55,7 @@ Task<Load> Present(Session& session, const Plan& plan) {
   co_return total;
 }
 
-Task<> Carry(Session& session, const Plan& plan) {
+Task<> Carry(AdminSession& session, const Plan& plan) {
   if (plan.empty()) {
     ShowPlan(session.output, session.state, plan, {});
     session.output.Conclude("Nothing to do.");
@@ -70,12 +70,12 @@ Task<> Carry(Session& session, const Plan& plan) {
   progress.Conclude();
 }
 
-Task<> Begin(Session& session) {
+Task<> Begin(AdminSession& session) {
   co_await session.LockAndRead();
   session.RequireNoOpenPlan();
 }
 
-Task<Plan> PlanJoining(Session& session, const std::vector<Address>& servers) {
+Task<Plan> PlanJoining(AdminSession& session, const std::vector<Address>& servers) {
   Plan plan;
   plan.summary = "add " + Cell::Servers(servers).text;
   plan.joining = co_await session.deployment->Inspect(servers);
@@ -97,7 +97,7 @@ Plan PlanLeaving(const DeploymentState& state, const std::vector<ShardId>& leavi
 }
 
 // The spares in order, and then the config's shards that have been removed.
-Task<Plan> PlanScaleOut(Session& session, size_t missing) {
+Task<Plan> PlanScaleOut(AdminSession& session, size_t missing) {
   std::vector<Address> candidates = session.config.spares;
   const std::vector<Address>& seeds =
       session.state.cluster ? session.config.cluster : session.config.shards;
@@ -114,7 +114,7 @@ Task<Plan> PlanScaleOut(Session& session, size_t missing) {
 }
 
 // The spares from the last, and then the other shards from the last.
-Task<Plan> PlanScaleIn(Session& session, size_t excess) {
+Task<Plan> PlanScaleIn(AdminSession& session, size_t excess) {
   std::vector<ShardId> spares;
   for (const Address& server : session.config.spares) {
     const ShardState* member = co_await session.FindServer(server, Among::kPrimaries);
@@ -126,7 +126,7 @@ Task<Plan> PlanScaleIn(Session& session, size_t excess) {
   co_return PlanLeaving(session.state, order);
 }
 
-Task<std::map<ShardId, double>> ChooseWeights(Session& session, bool equal) {
+Task<std::map<ShardId, double>> ChooseWeights(AdminSession& session, bool equal) {
   std::map<ShardId, double> weights = StoredWeights(session.state);
   for (auto& entry : weights) entry.second = equal ? 1 : entry.second;
   for (const std::string& pair : session.arguments.weights) {
@@ -143,7 +143,7 @@ Task<std::map<ShardId, double>> ChooseWeights(Session& session, bool equal) {
   co_return weights;
 }
 
-Task<std::vector<Transfer>> EvenOutMemory(Session& session) {
+Task<std::vector<Transfer>> EvenOutMemory(AdminSession& session) {
   const DeploymentState& state = session.state;
   std::vector<int64_t> bytes(kSlotCount);
   for (const ShardState& shard : state.shards) {
@@ -157,7 +157,7 @@ Task<std::vector<Transfer>> EvenOutMemory(Session& session) {
 }
 
 // Null, after saying so, if there is none.
-Task<const Plan*> FindOpenPlan(Session& session) {
+Task<const Plan*> FindOpenPlan(AdminSession& session) {
   co_await session.LockAndRead();
   if (!session.state.open_plan) {
     session.output.Conclude("No plan is open.");
@@ -169,7 +169,7 @@ Task<const Plan*> FindOpenPlan(Session& session) {
 
 }  // namespace
 
-Task<> Add(Session& session) {
+Task<> Add(AdminSession& session) {
   const std::vector<Address> servers = ParseAddresses(session.arguments.servers);
   const std::vector<Address> replicas = ParseAddresses(session.arguments.replicas);
   if (servers.empty()) throw UsageError("add: expected at least one address");
@@ -194,7 +194,7 @@ Task<> Add(Session& session) {
   co_await Carry(session, plan);
 }
 
-Task<> Remove(Session& session) {
+Task<> Remove(AdminSession& session) {
   co_await Begin(session);
   std::vector<ShardId> leaving;
   for (const std::string& text : session.arguments.servers) {
@@ -205,7 +205,7 @@ Task<> Remove(Session& session) {
   co_await Carry(session, plan);
 }
 
-Task<> Scale(Session& session) {
+Task<> Scale(AdminSession& session) {
   co_await Begin(session);
   const size_t present = session.state.shards.size();
   const auto wanted = static_cast<size_t>(session.arguments.shard_count);
@@ -215,7 +215,7 @@ Task<> Scale(Session& session) {
   co_await Carry(session, plan);
 }
 
-Task<> Move(Session& session) {
+Task<> Move(AdminSession& session) {
   const SlotSet slots = ParseSlots(session.arguments.subject).value_or(SlotSet());
   if (slots.none()) {
     throw UsageError(fmt::format("'{}' is not a range of slots: expected FIRST-LAST, within 0-{}",
@@ -229,7 +229,7 @@ Task<> Move(Session& session) {
   co_await Carry(session, plan);
 }
 
-Task<> Rebalance(Session& session) {
+Task<> Rebalance(AdminSession& session) {
   const Arguments& arguments = session.arguments;
   const std::string implied = arguments.weights.empty() ? "count" : "weight";
   const std::string measure = arguments.measure.empty() ? implied : arguments.measure;
@@ -249,7 +249,7 @@ Task<> Rebalance(Session& session) {
   co_await Carry(session, plan);
 }
 
-Task<> Resume(Session& session) {
+Task<> Resume(AdminSession& session) {
   const Plan* plan = co_await FindOpenPlan(session);
   if (plan == nullptr) co_return;
   const Load total = co_await Present(session, *plan);
@@ -260,7 +260,7 @@ Task<> Resume(Session& session) {
   progress.Conclude();
 }
 
-Task<> Abort(Session& session) {
+Task<> Abort(AdminSession& session) {
   const Plan* plan = co_await FindOpenPlan(session);
   if (plan == nullptr) co_return;
   ShowPlan(session.output, session.state, *plan, {});

@@ -47,7 +47,8 @@ Task<std::vector<std::string>> NamesOf(Loop& loop, Address server) {
 
 }  // namespace
 
-Session::Session(Loop& event_loop, const Arguments& given, const Config& settings, Output& out)
+AdminSession::AdminSession(Loop& event_loop, const Arguments& given, const Config& settings,
+                           Output& out)
     : loop(event_loop),
       arguments(given),
       config(settings),
@@ -56,20 +57,20 @@ Session::Session(Loop& event_loop, const Arguments& given, const Config& setting
                                         : OpenCluster(loop, config)),
       inspector(loop, config.access, state) {}
 
-Task<> Session::Read() { state = co_await deployment->Read(); }
+Task<> AdminSession::Read() { state = co_await deployment->Read(); }
 
-Task<> Session::LockAndRead() {
+Task<> AdminSession::LockAndRead() {
   if (!arguments.dry_run) co_await deployment->Lock(arguments.take_over);
   co_await Read();
 }
 
-void Session::RequireNoOpenPlan() const {
+void AdminSession::RequireNoOpenPlan() const {
   if (!state.open_plan) return;
   throw Error(fmt::format("a plan is still open ({}): run `keywayctl resume` or `keywayctl abort`",
                           Printable(state.open_plan->rest.summary)));
 }
 
-Task<const ShardState*> Session::FindServer(Address server, Among among) {
+Task<const ShardState*> AdminSession::FindServer(Address server, Among among) {
   const auto exact = std::ranges::find(state.shards, server, &ShardState::address);
   if (exact != state.shards.end()) co_return &*exact;
   const std::vector<std::string> wanted = co_await NamesOf(loop, server);
@@ -87,7 +88,7 @@ Task<const ShardState*> Session::FindServer(Address server, Among among) {
   co_return nullptr;
 }
 
-Task<const ShardState*> Session::FindShard(std::string text, Among among) {
+Task<const ShardState*> AdminSession::FindShard(std::string text, Among among) {
   if (const std::optional<ShardId> id = ParseNumber<ShardId>(text)) {
     const auto found = std::ranges::find(state.shards, *id, &ShardState::id);
     if (found != state.shards.end()) co_return &*found;
@@ -99,7 +100,7 @@ Task<const ShardState*> Session::FindShard(std::string text, Among among) {
   throw UsageError(Printable(text) + " is not a shard; `keywayctl status` lists them");
 }
 
-Task<bool> Session::Confirm(bool ask) {
+Task<bool> AdminSession::Confirm(bool ask) {
   output.Set("dry_run", {arguments.dry_run});
   if (arguments.dry_run) {
     output.Conclude("Dry run: nothing was changed.");

@@ -11,9 +11,9 @@
 namespace keyway {
 
 // What every command works with.
-class Session {
+class AdminSession {
  public:
-  Session(Loop& event_loop, const Arguments& given, const Config& settings, Output& out);
+  AdminSession(Loop& event_loop, const Arguments& given, const Config& settings, Output& out);
 
   Task<> Read();
   // Also keeps other admins out, except in a dry run.

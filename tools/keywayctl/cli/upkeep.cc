@@ -44,7 +44,7 @@ std::string ReadMapText(const std::string& path) {
 }
 
 // Shows what is misplaced on each shard, and returns how many keys that is.
-Task<int64_t> PresentAdoption(Session& session) {
+Task<int64_t> PresentAdoption(AdminSession& session) {
   Table table{"misplaced", {"shard", "keys", "est_keys_to_move", "est_bytes", "keeps_slots"}};
   int64_t total = 0;
   for (const ShardState& shard : session.state.shards) {
@@ -62,7 +62,7 @@ Task<int64_t> PresentAdoption(Session& session) {
 
 }  // namespace
 
-Task<> Adopt(Session& session) {
+Task<> Adopt(AdminSession& session) {
   co_await session.Read();
   const DeploymentState& state = session.state;
   if (state.cluster) throw UsageError("a cluster keeps every key on its owner: nothing to adopt");
@@ -100,7 +100,7 @@ Task<> Adopt(Session& session) {
   progress.Conclude();
 }
 
-Task<> Replace(Session& session) {
+Task<> Replace(AdminSession& session) {
   const Address server = Address::Parse(session.arguments.target);
   co_await session.LockAndRead();
   const ShardState* shard = co_await session.FindShard(session.arguments.subject);
@@ -114,10 +114,10 @@ Task<> Replace(Session& session) {
   session.output.Conclude(fmt::format("Shard {} is now {}.", shard->id, server.ToString()));
 }
 
-Task<> Failover(Session& session) {
+Task<> Failover(AdminSession& session) {
   co_await session.Read();
   const ShardState* shard =
-      co_await session.FindShard(session.arguments.subject, Session::Among::kAllServers);
+      co_await session.FindShard(session.arguments.subject, AdminSession::Among::kAllServers);
   session.output.Print(fmt::format("A replica will take over from {}.", shard->address.ToString()));
   const bool confirmed = co_await session.Confirm();
   if (!confirmed) co_return;
@@ -126,7 +126,7 @@ Task<> Failover(Session& session) {
   session.output.Conclude(fmt::format("The new primary is {}.", primary.ToString()));
 }
 
-Task<> AddPin(Session& session) {
+Task<> AddPin(AdminSession& session) {
   Pin pin = PinOf(session.arguments);
   const Slot hashed = HashSlot(pin.database ? std::to_string(*pin.database) : pin.prefix);
   pin.slot = static_cast<Slot>(session.arguments.slot.value_or(hashed));
@@ -148,7 +148,7 @@ Task<> AddPin(Session& session) {
   session.output.Conclude("Pinned.");
 }
 
-Task<> RemovePin(Session& session) {
+Task<> RemovePin(AdminSession& session) {
   const Pin wanted = PinOf(session.arguments);
   co_await session.LockAndRead();
   session.RequireNoOpenPlan();
@@ -161,7 +161,7 @@ Task<> RemovePin(Session& session) {
   session.output.Conclude("Unpinned.");
 }
 
-Task<> ExportMap(Session& session) {
+Task<> ExportMap(AdminSession& session) {
   co_await session.Read();
   std::string text = co_await session.deployment->ExportMap();
   if (!text.ends_with('\n')) text += '\n';
@@ -174,7 +174,7 @@ Task<> ExportMap(Session& session) {
       fmt::format("Wrote epoch {} to {}.", session.state.epoch, Printable(path)));
 }
 
-Task<> ImportMap(Session& session) {
+Task<> ImportMap(AdminSession& session) {
   const std::string text = ReadMapText(session.arguments.subject);
   const StoredMap map = StoredMap::Parse(text);
   Table table{"shards", {"address", "ranges"}};
