@@ -163,15 +163,21 @@ def test_one_scan_may_alternate_between_proxies(clustered: Deployment, receiver:
     proxies = [clustered.proxy, clustered.add_proxy()]
     seen: set[bytes] = set()
     cursor, moved = b"0", False
-    for turn in range(500):
-        cursor, batch = proxies[turn % 2].ok("SCAN", cursor, "COUNT", 20)
-        seen.update(batch)
-        if cursor == b"0":
-            break
-        if len(seen) > 300 and not moved:
-            clustered.move(100, 16000, clustered.shards[receiver])
-            moved = True
-    assert cursor == b"0" and seen == keys
+
+    def scan_on() -> bool:
+        nonlocal cursor, moved
+        for proxy in proxies * 10:
+            cursor, batch = proxy.ok("SCAN", cursor, "COUNT", 20)
+            seen.update(batch)
+            if cursor == b"0":
+                return True
+            if len(seen) > 300 and not moved:
+                clustered.move(100, 16000, clustered.shards[receiver])
+                moved = True
+        return False
+
+    wait_until(scan_on, "the scan to end")
+    assert seen == keys
 
 
 def test_traffic_is_right_through_a_reshard_by_redis_cli(clustered: Deployment) -> None:
