@@ -67,12 +67,8 @@ class KeyMigrator {
     target_.set_timeout(2 * kMigrateTimeout);
     const std::vector<SlotCount> counts = co_await CountKeysBySlot(source_, slots);
     const std::vector<std::vector<Slot>> lots = Lots(counts);
-    if (lots.empty()) co_return skipped_;
-    // The next lot is listed meanwhile, so that the source has work while it waits for the others.
-    Task<std::vector<SlotKeys>> listing = List(lots.front());
-    for (size_t next = 1; next <= lots.size(); ++next) {
-      std::vector<SlotKeys> listed = co_await listing;
-      if (next < lots.size()) listing = List(lots[next]);
+    for (const std::vector<Slot>& lot : lots) {
+      std::vector<SlotKeys> listed = co_await List(lot);
       co_await MoveInGroups(std::move(listed));
     }
     co_return skipped_;
