@@ -133,6 +133,11 @@ void Client::OnLargeReply(size_t bytes) {
   CheckBuffers();
 }
 
+void Client::Charge(ptrdiff_t bytes) {
+  charged_bytes_ += bytes;
+  if (bytes > static_cast<ptrdiff_t>(kLargeReplyBytes)) OnLargeReply(bytes);
+}
+
 void Client::Push(Frame message) {
   if (!stream_.is_open()) return;
   services_.context.stats.bytes_to_clients += message.bytes.size();
@@ -142,8 +147,7 @@ void Client::Push(Frame message) {
 }
 
 size_t Client::buffered_bytes() const {
-  return stream_.unread_bytes() + stream_.unsent_bytes() + replies_.early_bytes() +
-         (transaction ? transaction->requests.size() : 0);
+  return stream_.unread_bytes() + reply_bytes() + (transaction ? transaction->requests.size() : 0);
 }
 
 // Reading is not stopped for unread replies: most clients write a whole pipeline before they read,
@@ -151,7 +155,7 @@ size_t Client::buffered_bytes() const {
 void Client::CheckBuffers() {
   if (buffered_bytes() < kNoticeableBytes) return;
   const keyway::Limits& limits = services_.context.config->limits;
-  if (stream_.unsent_bytes() + replies_.early_bytes() > limits.reply_buffer_bytes) {
+  if (reply_bytes() > limits.reply_buffer_bytes) {
     return Drop("its unread replies passed limits.reply_buffer_bytes");
   }
   if (!user && stream_.unsent_bytes() > kNoticeableBytes) {

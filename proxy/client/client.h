@@ -38,6 +38,7 @@ class Client final : public Session, private Stream::Observer, private Chore {
 
   uint32_t Expect(const Command& command) override;
   void OnReply(uint32_t tag, Frame reply) override;
+  void Charge(ptrdiff_t bytes) override;
   void Push(Frame message) override;
   void Wake() override { services_.context.loop.Schedule(*this); }
   void Finish() override;
@@ -55,6 +56,9 @@ class Client final : public Session, private Stream::Observer, private Chore {
   void OnEnd(std::string_view failure) override;
   void OnWritten() override;
   void Run() override;
+  size_t reply_bytes() const {
+    return stream_.unsent_bytes() + replies_.early_bytes() + charged_bytes_;
+  }
   void OnLargeReply(size_t bytes);
   void CheckBuffers();
   void RequestSweep();
@@ -65,6 +69,7 @@ class Client final : public Session, private Stream::Observer, private Chore {
   Stream stream_;
   RequestFramer framer_;
   ReplyQueue replies_;
+  size_t charged_bytes_ = 0;
   uint32_t window_ = kFirstWindow;
   uint32_t last_input_ = 0;   // Context::micros
   bool waiting_ = false;      // the request at the head of the input cannot be taken yet

@@ -49,6 +49,9 @@ void Clients::EnforceLimits() {
 void Clients::RelieveMemory() {
   const Context& context = services_.context;
   if (std::exchange(last_relief_, context.loop.now()) == context.loop.now()) return;
+  Block::TrimPool();
+  Block::TrimPool();  // twice frees every spare
+  if (Block::TotalBytes() <= context.config->limits.total_buffer_bytes) return;
   Client* largest = nullptr;
   size_t total = 0;
   for (const auto& [id, client] : clients_) {

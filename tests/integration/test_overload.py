@@ -75,6 +75,16 @@ def test_a_client_that_never_reads_is_closed(lab: Lab, limit: str, flood: str) -
     assert is_under(proxy, 64 * MB, "VmHWM")
 
 
+def test_parts_that_wait_for_a_slow_shard_count_as_their_clients(lab: Lab) -> None:
+    proxy = start(lab, reply_buffer_bytes="16MB")
+    greedy = named(proxy, "greedy")
+    greedy.ok("MGET", "a", "b")
+    with proxy.config["shards"][0].frozen():
+        greedy.send_raw(encode("MGET", "a", "b") * 150)
+        proxy.wait_for_log("limits.reply_buffer_bytes", timeout=20)
+    assert is_under(proxy, 64 * MB, "VmHWM")
+
+
 @pytest.mark.parametrize("start_of_hoard", [b"*100\r\n$5\r\nRPUSH\r\n", b"MULTI\r\n"])
 def test_unfinished_requests_count_toward_the_total(lab: Lab, start_of_hoard: bytes) -> None:
     proxy = start(lab, total_buffer_bytes="16MB")

@@ -119,7 +119,7 @@ RAW_INPUTS = [
     b"SELECT 1\r\nSET a 2\r\nMULTI\r\nRESET\r\nGET a\r\nSELECT 16\r\n",
     b"MULTI\r\nEXEC x\r\nEXEC\r\n",
     encode("a\r\nb" * 50, "c\0d", "e" * 200, "f"),
-    encode(""),
+    encode("", "x"),
     *(
         b"INCR b\r\nINCR a\r\n" + fault
         for fault in (

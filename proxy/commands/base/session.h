@@ -41,6 +41,9 @@ class Session : public Subscriber {
  public:
   // Reserves the next place among the replies. OnReply with the returned tag fills it.
   virtual uint32_t Expect(const Command& command) = 0;
+  // Counts bytes that wait elsewhere to become its replies, or with a negative number stops
+  // counting them. Past a limit this closes the client.
+  virtual void Charge(ptrdiff_t bytes) = 0;
   // Takes no more requests, and hangs up once all is answered.
   virtual void Finish() = 0;
   // Hangs up now.

@@ -42,7 +42,9 @@ class Merger final : public Receiver {
 
   void OnReply(uint32_t part, Frame reply) override {
     std::string_view bytes = reply.bytes;
-    if (IsError(bytes)) {
+    if (!session_.stream().is_open()) {
+      error_ = "-ERR nobody is listening\r\n";
+    } else if (IsError(bytes)) {
       if (error_.empty()) error_ = bytes;
     } else if (merge_ == Merge::kSum) {
       sum_ += TakeHeader(bytes);
@@ -50,9 +52,11 @@ class Merger final : public Receiver {
       while (bytes[0] != '\n') bytes.remove_prefix(1);
       values_[part] = arena_.Keep(reply.Part(bytes.substr(1)));
       value_bytes_ += bytes.size();
+      session_.Charge(std::ssize(bytes));
     }
     if (--awaited_ > 0) return;
     const std::unique_ptr<Merger> self(this);
+    session_.Charge(-static_cast<ptrdiff_t>(value_bytes_));
     if (!error_.empty()) return session_.OnReply(tag_, Frame(error_));
     if (merge_ == Merge::kValues) return AnswerWithValues();
     session_.OnReply(tag_, merge_ == Merge::kSum ? Frame(resp::Integer(sum_)) : Frame(resp::kOk));
