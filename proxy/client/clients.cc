@@ -21,6 +21,7 @@ void Clients::CloseAll() {
   for (const auto& [id, client] : clients_) {
     client->Close();
     client->errand = {};
+    client->subscription_change = {};
     services_.Release(*client);
   }
 }

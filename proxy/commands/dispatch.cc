@@ -54,6 +54,8 @@ Task<> AskForRights(Services& services, Session& session, Args args) {
 Outcome RunChecked(const Call& call) {
   Session& session = call.session;
   const Command& command = call.command;
+  if (session.subscription_change.running() && !command.name.ends_with("subscribe"))
+    return Outcome::kWait;
   if (!command.Accepts(call.args.size())) return Reject(call, WrongArity(command));
   if (command.needs_login && !session.user) {
     return Reject(call, "-NOAUTH Authentication required.\r\n");
@@ -69,6 +71,10 @@ Outcome RunChecked(const Call& call) {
     return Reject(call, resp::ErrorReply("ERR Can't execute '" + command.name +
                                          "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT "
                                          "/ RESET are allowed in this context"));
+  }
+  if (session.transaction && command.no_multi && command.rule->in_multi == InMulti::kNow) {
+    return Reject(call, resp::ErrorReply("ERR Command '" + command.name +
+                                         "' not allowed inside a transaction"));
   }
   if (session.transaction && command.rule->in_multi != InMulti::kNow) return Enqueue(call);
   return command.rule->way(call);
@@ -111,7 +117,7 @@ Outcome Dispatch(Services& services, Session& session, Args args, Frame wire) {
   const Command* command = services.table().Find(args[0]);
   if (command != nullptr && command->subcommands.empty() && command->Accepts(args.size()) &&
       session.user && !session.user->restricted && !session.denial && !session.transaction &&
-      !session.subscriptions) {
+      !session.subscriptions && !session.subscription_change.running()) {
     return command->rule->way({services, session, *command, args, wire});
   }
   return DispatchCarefully(services, session, args, wire, command);

@@ -36,11 +36,44 @@ bool Holds(const Subscriber& subscriber, Topic* topic) {
 
 }  // namespace
 
-Task<std::string> Hub::Subscribe(Subscriber& subscriber, TopicKind kind, Args names) {
+// Subscribes on the shards, and keeps what comes, from the moment that a client asks. Celery, for
+// one, does not wait for the confirmation before it has the message published.
+class Hub::HeadStart {
+ public:
+  HeadStart(Hub& hub, Subscriber& subscriber, TopicKind kind, Args names)
+      : hub_(hub), subscriber_(subscriber) {
+    for (const std::string_view name : names) {
+      Topic& topic = hub.Open(kind, name);
+      if (topic.backlogs.emplace(&subscriber, &backlog_).second) topics_.push_back(&topic);
+    }
+  }
+  HeadStart(const HeadStart&) = delete;
+  HeadStart& operator=(const HeadStart&) = delete;
+  ~HeadStart() {
+    for (Topic* topic : topics_) {
+      topic->backlogs.erase(&subscriber_);
+      hub_.EndIfUnused(*topic);
+    }
+  }
+
+  const std::string& messages() const { return backlog_.messages; }
+
+ private:
+  Hub& hub_;
+  Subscriber& subscriber_;
+  std::vector<Topic*> topics_;
+  Backlog backlog_;
+};
+
+Task<std::string> Hub::Subscribe(Subscriber& subscriber, TopicKind kind, Args names, Task<> turn) {
+  HeadStart head_start(*this, subscriber, kind, names);
+  if (turn.running()) co_await turn;
   std::vector<Topic*> added;
   for (const std::string_view name : names) {
-    if (!Holds(subscriber, topics_.Find(kind, name)))
-      added.push_back(&Hold(subscriber, kind, name));
+    Topic& topic = Open(kind, name);
+    if (Holds(subscriber, &topic)) continue;
+    Topics::Hold(subscriber, topic);
+    added.push_back(&topic);
   }
   co_await feeds_->Sync();
   for (const Topic* topic : added) {
@@ -54,12 +87,14 @@ Task<std::string> Hub::Subscribe(Subscriber& subscriber, TopicKind kind, Args na
     Topics::Confirm(subscriber, *topics_.Find(kind, name));
     replies += Confirmation(subscriber, kind, WordsOf(kind).subscribe, resp::Bulk(name));
   }
-  co_return replies;
+  co_return replies + head_start.messages();
 }
 
 // What was published before the request is still delivered, and a PUBLISH after the reply no longer
 // counts the client.
-Task<std::string> Hub::Unsubscribe(Subscriber& subscriber, TopicKind kind, Args names) {
+Task<std::string> Hub::Unsubscribe(Subscriber& subscriber, TopicKind kind, Args names,
+                                   Task<> turn) {
+  if (turn.running()) co_await turn;
   const std::string_view word = WordsOf(kind).unsubscribe;
   const std::vector<std::string> leaving =
       names.empty() ? NamesHeld(subscriber, kind)
@@ -84,7 +119,7 @@ void Hub::Drop(Subscriber& subscriber) {
     Release(subscriber, *subscriber.subscriptions->places.begin()->first);
 }
 
-Topic& Hub::Hold(Subscriber& subscriber, TopicKind kind, std::string_view name) {
+Topic& Hub::Open(TopicKind kind, std::string_view name) {
   Context& context = router_.context();
   if (!feeds_) {
     feeds_ = context.topology->cluster ? MakeClusterFeeds(router_, topics_)
@@ -92,15 +127,20 @@ Topic& Hub::Hold(Subscriber& subscriber, TopicKind kind, std::string_view name) 
     feeds_->Follow();
   }
   unused_for_ = {};
-  const bool is_new = topics_.Find(kind, name) == nullptr;
-  Topic& topic = topics_.Hold(subscriber, kind, name);
-  if (is_new) feeds_->Add(topic);
+  if (Topic* topic = topics_.Find(kind, name)) return *topic;
+  Topic& topic = topics_.Make(kind, name);
+  feeds_->Add(topic);
   return topic;
 }
 
-// Returns whether that was the topic's end.
+// Both return whether that was the topic's end.
 bool Hub::Release(Subscriber& subscriber, Topic& topic) {
-  const std::unique_ptr<Topic> ended = topics_.Release(subscriber, topic);
+  Topics::Release(subscriber, topic);
+  return EndIfUnused(topic);
+}
+
+bool Hub::EndIfUnused(Topic& topic) {
+  const std::unique_ptr<Topic> ended = topics_.EndIfUnused(topic);
   if (ended) feeds_->Remove(*ended);
   return ended != nullptr;
 }

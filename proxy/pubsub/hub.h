@@ -18,8 +18,9 @@ class Hub {
 
   // These return the replies, which must reach the client before the loop runs again: messages
   // start and stop with them. Without names, Unsubscribe ends all subscriptions of the kind.
-  Task<std::string> Subscribe(Subscriber& subscriber, TopicKind kind, Args names);
-  Task<std::string> Unsubscribe(Subscriber& subscriber, TopicKind kind, Args names);
+  // `turn` is the client's previous change, if any, which must end first.
+  Task<std::string> Subscribe(Subscriber& subscriber, TopicKind kind, Args names, Task<> turn);
+  Task<std::string> Unsubscribe(Subscriber& subscriber, TopicKind kind, Args names, Task<> turn);
   // Ends all of a client's subscriptions, without a word.
   void Drop(Subscriber& subscriber);
 
@@ -34,12 +35,14 @@ class Hub {
   const Topics& topics() const { return topics_; }
 
  private:
+  class HeadStart;
   struct Moved {
     SlotSet slots;
     Milliseconds until{0};
   };
 
-  Topic& Hold(Subscriber& subscriber, TopicKind kind, std::string_view name);
+  Topic& Open(TopicKind kind, std::string_view name);
+  bool EndIfUnused(Topic& topic);
   bool Release(Subscriber& subscriber, Topic& topic);
 
   Router& router_;

@@ -1,6 +1,24 @@
 #include "proxy/pubsub/topics.h"
 
 namespace keyway {
+namespace {
+
+bool IsListening(const Subscriber& subscriber, Topic* topic) {
+  if (!subscriber.subscriptions) return false;
+  const auto found = subscriber.subscriptions->places.find(topic);
+  return found != subscriber.subscriptions->places.end() &&
+         found->second != Subscriptions::kUnconfirmed;
+}
+
+// After an overflow the subscription begins with its confirmation, and leaves no gap.
+void Keep(std::string_view push, Protocol protocol, Backlog& backlog) {
+  if (backlog.messages.size() + push.size() > Backlog::kMaxBytes) backlog = {.overflowed = true};
+  if (backlog.overflowed) return;
+  backlog.messages += protocol == Protocol::kResp3 ? '>' : '*';
+  backlog.messages += push.substr(1);
+}
+
+}  // namespace
 
 Topic* Topics::Find(TopicKind kind, std::string_view name) const {
   const auto found = all(kind).find(name);
@@ -9,18 +27,23 @@ Topic* Topics::Find(TopicKind kind, std::string_view name) const {
 
 bool Topics::empty() const { return std::ranges::all_of(by_kind_, &ByName::empty); }
 
-Topic& Topics::Hold(Subscriber& subscriber, TopicKind kind, std::string_view name) {
-  Topic* topic = Find(kind, name);
-  if (topic == nullptr) {
-    auto made = std::make_unique<Topic>(Topic{kind, std::string(name)});
-    topic = made.get();
-    by_kind_[static_cast<size_t>(kind)].emplace(topic->name, std::move(made));
-  }
+Topic& Topics::Make(TopicKind kind, std::string_view name) {
+  auto made = std::make_unique<Topic>(Topic{kind, std::string(name)});
+  Topic& topic = *made;
+  by_kind_[static_cast<size_t>(kind)].emplace(topic.name, std::move(made));
+  return topic;
+}
+
+std::unique_ptr<Topic> Topics::EndIfUnused(Topic& topic) {
+  if (topic.unconfirmed > 0 || !topic.listeners.empty() || !topic.backlogs.empty()) return nullptr;
+  return std::move(by_kind_[static_cast<size_t>(topic.kind)].extract(topic.name).mapped());
+}
+
+void Topics::Hold(Subscriber& subscriber, Topic& topic) {
   if (!subscriber.subscriptions) subscriber.subscriptions = std::make_unique<Subscriptions>();
-  if (subscriber.subscriptions->places.emplace(topic, Subscriptions::kUnconfirmed).second) {
-    ++topic->unconfirmed;
+  if (subscriber.subscriptions->places.emplace(&topic, Subscriptions::kUnconfirmed).second) {
+    ++topic.unconfirmed;
   }
-  return *topic;
 }
 
 void Topics::Confirm(Subscriber& subscriber, Topic& topic) {
@@ -32,7 +55,7 @@ void Topics::Confirm(Subscriber& subscriber, Topic& topic) {
   ++subscriber.subscriptions->confirmed[static_cast<size_t>(topic.kind)];
 }
 
-std::unique_ptr<Topic> Topics::Release(Subscriber& subscriber, Topic& topic) {
+void Topics::Release(Subscriber& subscriber, Topic& topic) {
   Subscriptions& subscriptions = *subscriber.subscriptions;
   const uint32_t place = subscriptions.places.at(&topic);
   if (place == Subscriptions::kUnconfirmed) {
@@ -45,15 +68,17 @@ std::unique_ptr<Topic> Topics::Release(Subscriber& subscriber, Topic& topic) {
   }
   subscriptions.places.erase(&topic);
   if (subscriptions.places.empty()) subscriber.subscriptions.reset();
-  if (topic.unconfirmed > 0 || !topic.listeners.empty()) return nullptr;
-  return std::move(by_kind_[static_cast<size_t>(topic.kind)].extract(topic.name).mapped());
 }
 
 // RESP3 clients get the server's own bytes. For RESP2 only the first byte differs.
 void Topics::Deliver(const Message& message) const {
-  const Topic* topic = Find(message.kind, message.topic);
+  Topic* topic = Find(message.kind, message.topic);
   if (topic == nullptr) return;
   const std::string_view bytes = message.wire.bytes;
+  for (const auto& [subscriber, backlog] : topic->backlogs) {
+    if (!IsListening(*subscriber, topic))
+      Keep(bytes, subscriber->links->profile.protocol, *backlog);
+  }
   Block array;
   for (Subscriber* subscriber : topic->listeners) {
     if (subscriber->links->profile.protocol == Protocol::kResp3) {

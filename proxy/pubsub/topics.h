@@ -35,12 +35,21 @@ class Subscriber : public Caller {
   ~Subscriber() = default;
 };
 
+// Messages for a client that has asked to subscribe, and is yet to be told that it has.
+struct Backlog {
+  static constexpr size_t kMaxBytes = 64 << 20;
+
+  std::string messages;  // in the client's protocol
+  bool overflowed = false;
+};
+
 // A channel, pattern or sharded channel that some of a worker's clients want.
 struct Topic {
   TopicKind kind = TopicKind::kChannel;
   std::string name;
   std::vector<Subscriber*> listeners;
   uint32_t unconfirmed = 0;  // further clients, who wait for the shards to confirm it
+  std::unordered_map<Subscriber*, Backlog*> backlogs;
 };
 
 // Which of a worker's clients get which messages.
@@ -52,12 +61,16 @@ class Topics {
   const ByName& all(TopicKind kind) const { return by_kind_[static_cast<size_t>(kind)]; }
   bool empty() const;
 
+  Topic& Make(TopicKind kind, std::string_view name);
+  // Returns the topic, and forgets it, if nobody holds it or has a backlog on it.
+  std::unique_ptr<Topic> EndIfUnused(Topic& topic);
+
   // Makes the topic exist for as long as the subscriber holds it.
-  Topic& Hold(Subscriber& subscriber, TopicKind kind, std::string_view name);
+  static void Hold(Subscriber& subscriber, Topic& topic);
   // Starts the delivery of a held topic.
   static void Confirm(Subscriber& subscriber, Topic& topic);
-  // Ends a hold. Returns the topic if nobody else holds it.
-  std::unique_ptr<Topic> Release(Subscriber& subscriber, Topic& topic);
+  // Ends a hold.
+  static void Release(Subscriber& subscriber, Topic& topic);
 
   void Deliver(const Message& message) const;
 

@@ -34,6 +34,25 @@ def subscribed_links(server: Server) -> int:
         return sum(row["psub"] != "0" for row in client.client_list())
 
 
+@pytest.mark.deploy(spares=0, timeout="60s")
+def test_a_subscription_counts_from_its_request_though_a_shard_delays_the_confirmation(
+    plain: Deployment,
+) -> None:
+    """Celery has a result published without waiting to hear that it is subscribed."""
+    client = subscriber(plain, "SUBSCRIBE", "old")
+    with plain.shards[2].frozen():
+        client.send("UNSUBSCRIBE", "old")
+        client.send("SUBSCRIBE", "b")
+        wait_until(lambda: plain.shards[0]("PUBLISH", "b", "early"))
+    replies = [client.read() for _ in range(3)]
+    assert replies == [
+        [b"unsubscribe", b"old", 0],
+        [b"subscribe", b"b", 1],
+        [b"message", b"b", b"early"],
+    ]
+    assert unread(client) == []
+
+
 @pytest.mark.deploy(spares=0)
 def test_subscribers_get_one_servers_bytes(deployment: Deployment) -> None:
     big = "x" * 100_000

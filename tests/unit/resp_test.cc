@@ -83,6 +83,7 @@ TEST(RequestFramerTest, GarbageIsJudgedAlikeHoweverItIsCut) {
 TEST(RequestFramerTest, InlineAndSloppyRequestsAreRewritten) {
   EXPECT_EQ(Frame("set \"a\\x41\\n b\" 'c\\'\\n'  d\r\n\r\n*0\r\n*-3\r\n", 1),
             Words{resp::Encode("set", "aA\n b", "c'\\n", "d")});
+  EXPECT_EQ(Frame("get 'a'b\r\n", 1), Words{"ERR Protocol error: unbalanced quotes in request"});
   EXPECT_EQ(Frame("*1\r.$4\r.PING..", 1), Words{resp::Encode("PING")});
 }
 

@@ -93,6 +93,7 @@ struct Command {
   uint32_t only_key = 0;  // its position, if the command has exactly one
   bool writes = true;     // may write; false only if the servers call it read-only
   bool needs_login = true;
+  bool no_multi = false;     // the servers refuse it inside MULTI, as Valkey 9 does WATCH
   bool needs_rights = true;  // false if the servers, and so their ACLs, do not know it
   RequestStats* traffic = nullptr;
   std::string name;

@@ -86,6 +86,7 @@ Command ReadCommand(const Reply& described, const RuleBook& rules, const Rule* i
   Command command{.arity = static_cast<int>(described[kArity].integer),
                   .writes = !Has(flags, "readonly"),
                   .needs_login = !Has(flags, "no_auth"),
+                  .no_multi = Has(flags, "no_multi"),
                   .name = ToLower(described[kName].text)};
   command.traffic = &stats.by_command[command.name];
   const bool routable = ReadKeys(described, command);

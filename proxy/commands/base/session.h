@@ -81,6 +81,8 @@ class Session : public Subscriber {
   std::vector<Link*> blocked_links;  // declared first, since the errand takes its links out
   // While this runs, the client's later requests wait.
   Task<> errand;
+  // The latest SUBSCRIBE or the like. While it runs, only others of its kind may follow.
+  Task<> subscription_change;
   // The errand is a blocking command, which is dropped if the client leaves.
   bool blocked = false;
   bool hung_up = false;  // it sends no more, and may or may not still be reading

@@ -39,25 +39,34 @@ Outcome Publish(const Call& call) {
   return Outcome::kTaken;
 }
 
-// Its replies would not fit the one place that it has in EXEC's.
-Outcome RunOutsideMulti(const Call& call) {
-  if (!call.session.transaction) return RunErrand(call);
-  *call.session.transaction = {.aborted = true};
-  return call.Answer("-ERR Command not allowed inside a transaction\r\n");
+// Unlike other errands, these start while the client's earlier ones run, so that a pipelined
+// SUBSCRIBE reaches the shards at once. Each takes over the one before it, and waits for it.
+Outcome ChangeSubscriptions(const Call& call) {
+  Session& session = call.session;
+  if (session.transaction) {  // its replies would not fit the one place that it has in EXEC's
+    *session.transaction = {.aborted = true};
+    return call.Answer("-ERR Command not allowed inside a transaction\r\n");
+  }
+  if (session.unanswered > 0 && !session.subscription_change.running()) return Outcome::kWait;
+  const bool joins = call.command.name.find("unsubscribe") == std::string::npos;
+  if (joins && call.command.name != "psubscribe" &&
+      std::ranges::any_of(call.args.subspan(1), IsOwnChannel)) {
+    return session.unanswered > 0 ? Outcome::kWait : call.Answer(kReservedChannel);
+  }
+  session.subscription_change = StartErrand(call, call.command.rule->errand);
+  return Outcome::kTaken;
 }
 
 template <TopicKind kKind>
 Task<std::string> Subscribe(const Call& call) {
-  const Args names = call.args.subspan(1);
-  if (kKind != TopicKind::kPattern && std::ranges::any_of(names, IsOwnChannel)) {
-    co_return std::string(kReservedChannel);
-  }
-  co_return co_await call.services.hub.Subscribe(call.session, kKind, names);
+  return call.services.hub.Subscribe(call.session, kKind, call.args.subspan(1),
+                                     std::move(call.session.subscription_change));
 }
 
 template <TopicKind kKind>
 Task<std::string> Unsubscribe(const Call& call) {
-  return call.services.hub.Unsubscribe(call.session, kKind, call.args.subspan(1));
+  return call.services.hub.Unsubscribe(call.session, kKind, call.args.subspan(1),
+                                       std::move(call.session.subscription_change));
 }
 
 // The replies of the shards that could be reached. If there is none, or a refusal, sets `error`.
@@ -132,7 +141,7 @@ Task<std::string> CountPatterns(const Call& call) {
 }
 
 constexpr Rule Subscribing(std::string_view name, Errand errand, std::string_view note) {
-  return {name, RunOutsideMulti, errand, InMulti::kNow, nullptr, note};
+  return {name, ChangeSubscriptions, errand, InMulti::kNow, nullptr, note};
 }
 
 constexpr std::string_view kNotInMulti = "Not allowed inside MULTI.";

@@ -14,7 +14,7 @@ constexpr int kCursorBits = 63;
 static_assert(kMaxShards < 1 << kShardBits);
 
 // A cluster node's own cursor may spend 14 bits on the slot.
-int OwnershipBits(const Topology& topology) { return topology.cluster ? 11 : 16; }
+int OwnershipBits(const Topology& topology) { return topology.cluster ? 14 : 16; }
 
 uint64_t LowBits(uint64_t number, int bits) { return number & ((uint64_t{1} << bits) - 1); }
 

@@ -1,10 +1,9 @@
 #include "proxy/commands/ways/ways.h"
 
 namespace keyway {
-namespace {
 
 // Copies the request, since the client's input moves on.
-Task<> Run(Call call, Errand errand) {
+Task<> StartErrand(Call call, Errand errand) {
   const std::string wire(call.wire.bytes);
   std::string_view rest = wire;
   const std::vector<std::string_view> args = TakeRequest(rest);
@@ -19,8 +18,6 @@ Task<> Run(Call call, Errand errand) {
   session.OnReply(tag, Frame(reply));
 }
 
-}  // namespace
-
 Outcome AnswerLocally(const Call& call) {
   Task<std::string> errand = call.command.rule->errand(call);
   Require(!errand.running(), "a local command does not suspend");
@@ -31,7 +28,7 @@ Outcome RunErrand(const Call& call) { return RunThisErrand(call, call.command.ru
 
 Outcome RunThisErrand(const Call& call, Errand errand) {
   if (call.session.unanswered > 0) return Outcome::kWait;
-  call.session.errand = Run(call, errand);
+  call.session.errand = StartErrand(call, errand);
   return Outcome::kTaken;
 }
 

@@ -30,6 +30,8 @@ Outcome AnswerLocally(const Call& call);
 // Runs the rule's errand once the client's earlier requests are answered. Later ones wait for it.
 Outcome RunErrand(const Call& call);
 Outcome RunThisErrand(const Call& call, Errand errand);
+// Reserves the call's place among the replies, and fills it with what the errand returns.
+Task<> StartErrand(Call call, Errand errand);
 // Answers with the rule's note as the reason.
 Outcome Refuse(const Call& call);
 std::string Refusal(const Command& command);
