@@ -92,6 +92,8 @@ TEST(RequestFramerTest, LimitsRefuseADeclaredLengthBeforeItsBytesCome) {
     return Frame(input, 1, limits).at(0).substr(std::strlen("ERR Protocol error: "));
   };
   EXPECT_EQ(error("*1\r\n$536870913\r\n", {}), "invalid bulk length");
+  EXPECT_EQ(Frame("*1\r\n$" + std::string(70000, '1'), 1000).at(0),
+            "ERR Protocol error: too big bulk count string");
   EXPECT_EQ(error("*1\r\n$101\r\n", {.max_request_bytes = 100}), "request of over 100 bytes");
   EXPECT_EQ(error("*11\r\n", {.logged_in = false}), "unauthenticated multibulk length");
   EXPECT_EQ(error("*1\r\n$16385\r\n", {.logged_in = false}), "unauthenticated bulk length");
