@@ -9,8 +9,8 @@
 namespace keyway {
 namespace {
 
-// About a millisecond of the server's time.
-constexpr int kKeysPerPage = 2000;
+// Few enough that the keys are still in the server's processor cache when they are read next.
+constexpr int kKeysPerPage = 700;
 
 }  // namespace
 

@@ -11,7 +11,7 @@
 namespace keyway {
 namespace {
 
-constexpr size_t kBatchesInFlight = 4;
+constexpr size_t kBatchesInFlight = 6;
 constexpr size_t kKeysPerBatch = 256;
 // A big key that was overtaken by writes this often waits for a hold of writes.
 constexpr int kMaxLiveAttempts = 3;
