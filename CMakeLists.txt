@@ -20,6 +20,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-subobject-linkage>"
                     $<$<BOOL:${KEYWAY_WERROR}>:-Werror>)
+# Loading two fields at once stalls the processor if they have just been stored one by one, which on
+# the data path they mostly have.
+add_compile_options(-fno-tree-slp-vectorize)
 if(KEYWAY_SANITIZE)
   add_compile_options(-fsanitize=${KEYWAY_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1 -g1

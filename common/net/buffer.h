@@ -81,7 +81,7 @@ struct Slice {
 // Turns frames into slices, packing small ones together.
 class Arena {
  public:
-  Slice Keep(Frame frame) {
+  Slice Keep(const Frame& frame) {
     if (frame.worth_sharing()) return {*frame.block, frame.bytes};
     const size_t size = frame.bytes.size();
     if (static_cast<size_t>(limit_ - cursor_) < size) Refill(size);

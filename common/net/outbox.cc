@@ -30,7 +30,7 @@ void Outbox::Consume(size_t bytes) {
   if (sealed_.capacity() > kKeptSlices) sealed_.Shrink();
 }
 
-void Outbox::Share(Frame frame) {
+void Outbox::Share(const Frame& frame) {
   Seal();
   sealed_.Push() = {*frame.block, frame.bytes};
   sealed_bytes_ += frame.bytes.size();

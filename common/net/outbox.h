@@ -14,13 +14,13 @@ class Outbox {
   size_t size() const { return sealed_bytes_ + (cursor_ - start_); }
   bool empty() const { return size() == 0; }
 
-  void Append(Frame frame) {
+  void Append(const Frame& frame) {
     if (frame.worth_sharing()) return Share(frame);
     if (!frame.bytes.empty()) Copy(frame.bytes);
   }
 
   // Also returns the bytes, for a sender that may have to send them again.
-  Slice AppendAndKeep(Frame frame) {
+  [[gnu::always_inline]] Slice AppendAndKeep(const Frame& frame) {
     if (frame.worth_sharing()) {
       Share(frame);
       return {*frame.block, frame.bytes};
@@ -51,7 +51,7 @@ class Outbox {
     std::memcpy(copy, bytes.data(), bytes.size());
     return {copy, bytes.size()};
   }
-  void Share(Frame frame);
+  void Share(const Frame& frame);
   void Refill(size_t size);
   void Seal();
 

@@ -182,7 +182,7 @@ bool Stream::WriteSome(Outbox& wire) {
   std::array<iovec, kFramesPerWrite> buffers;
   size_t count = 0;
   size_t offered = 0;
-  wire.Visit([&](Frame frame) {
+  wire.Visit([&](const Frame& frame) {
     buffers[count++] = {const_cast<char*>(frame.bytes.data()), frame.bytes.size()};
     offered += frame.bytes.size();
     return count < buffers.size();

@@ -22,7 +22,7 @@ std::atomic<uint64_t> last_serial = 0;
 // Hands a reply to a coroutine, which may be gone by then.
 class Question final : public Receiver {
  public:
-  void OnReply(uint32_t /*tag*/, Frame reply) override {
+  void OnReply(uint32_t /*tag*/, const Frame& reply) override {
     const std::unique_ptr<Question> self(this);
     answer.Set(std::string(reply.bytes));
   }
@@ -267,7 +267,7 @@ bool Link::TakeSealedReply(Frame input, std::string_view& rest) {
   return true;
 }
 
-void Link::Deliver(Frame reply) {
+void Link::Deliver(const Frame& reply) {
   if (blocked_ && tickets_.head() == blocking_position_) {
     blocked_ = false;
   } else {

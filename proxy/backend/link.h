@@ -52,7 +52,7 @@ class Link final : private Stream::Observer, private Chore {
   void Retire();
 
   // The link must be ready.
-  void Send(Frame request, const Envelope& envelope) {
+  [[gnu::always_inline]] void Send(const Frame& request, const Envelope& envelope) {
     Ticket& ticket = tickets_.Push();
     ticket.envelope = envelope;
     ticket.sent_at = context_.micros;
@@ -105,7 +105,7 @@ class Link final : private Stream::Observer, private Chore {
   size_t OnData(Frame input) override;
   bool TakeReply(Frame input, std::string_view& rest);
   bool TakeSealedReply(Frame input, std::string_view& rest);
-  void Deliver(Frame reply);
+  void Deliver(const Frame& reply);
   void SampleBigReply(const Ticket& ticket, size_t bytes);
   void OnEnd(std::string_view failure) override;
   void OnWritten() override;

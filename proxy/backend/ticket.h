@@ -13,7 +13,7 @@ class Caller;
 class Receiver {
  public:
   // Called exactly once for each request: with its replies, or with one error if the link failed.
-  virtual void OnReply(uint32_t tag, Frame reply) = 0;
+  virtual void OnReply(uint32_t tag, const Frame& reply) = 0;
   // For whom a redirect is followed. With null, the receiver gets the redirect itself.
   virtual Caller* caller() = 0;
 

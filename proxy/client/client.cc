@@ -76,7 +76,7 @@ size_t Client::TakeRequests(Frame input) {
       break;
     }
     const bool in_place = request.wire.data() == rest.data();
-    const Frame wire(request.wire, in_place ? input.block : nullptr);
+    const Frame wire({request.wire.data(), request.wire.size()}, in_place ? input.block : nullptr);
     waiting_ =
         !request.args.empty() && Dispatch(services_, *this, request.args, wire) == Outcome::kWait;
     if (waiting_) break;
@@ -104,7 +104,7 @@ uint32_t Client::Expect(const Command& command) {
   return replies_.Expect(command.traffic, services_.context.micros);
 }
 
-void Client::OnReply(uint32_t tag, Frame reply) {
+void Client::OnReply(uint32_t tag, const Frame& reply) {
   --unanswered;
   if (!stream_.is_open()) {
     if (unanswered == 0) Wake();

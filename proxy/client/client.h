@@ -37,7 +37,7 @@ class Client final : public Session, private Stream::Observer, private Chore {
   size_t buffered_bytes() const;
 
   uint32_t Expect(const Command& command) override;
-  void OnReply(uint32_t tag, Frame reply) override;
+  void OnReply(uint32_t tag, const Frame& reply) override;
   void Charge(ptrdiff_t bytes) override;
   void Push(Frame message) override;
   void Wake() override { services_.context.loop.Schedule(*this); }

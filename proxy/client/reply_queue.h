@@ -27,7 +27,7 @@ class ReplyQueue {
   }
 
   // Returns whether the reply completed a batch, which is then worth a write.
-  bool Fill(uint32_t tag, Frame reply, uint32_t now, Outbox& outbox) {
+  [[gnu::always_inline]] bool Fill(uint32_t tag, const Frame& reply, uint32_t now, Outbox& outbox) {
     Place& place = places_[tag];
     place.traffic->Record(now - place.started, IsError(reply.bytes));
     if (tag != places_.head()) {

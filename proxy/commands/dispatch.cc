@@ -84,7 +84,7 @@ Outcome RunChecked(const Call& call) {
 bool LooksLikeHttp(std::string_view name) { return IsWord(name, "post") || IsWord(name, "host:"); }
 
 [[gnu::noinline]] Outcome DispatchCarefully(Services& services, Session& session, Args args,
-                                            Frame wire, const Command* command) {
+                                            const Frame& wire, const Command* command) {
   const Call unknown{services, session, services.table().unknown(), args, wire};
   if (command == nullptr && LooksLikeHttp(args[0])) {
     spdlog::warn("Closing client {}: it sent an HTTP request, which may be an attack.",
@@ -113,7 +113,7 @@ bool LooksLikeHttp(std::string_view name) { return IsWord(name, "post") || IsWor
 
 }  // namespace
 
-Outcome Dispatch(Services& services, Session& session, Args args, Frame wire) {
+Outcome Dispatch(Services& services, Session& session, Args args, const Frame& wire) {
   const Command* command = services.table().Find(args[0]);
   if (command != nullptr && command->subcommands.empty() && command->Accepts(args.size()) &&
       session.user && !session.user->restricted && !session.denial && !session.transaction &&

@@ -49,7 +49,7 @@ class Feed final : private Link::Owner, private Receiver, private Chore {
   void OnChange(Link& link) override;
   bool Divert(Link& link, Ticket& ticket, std::string_view reply) override;
   bool OnPush(Link& link, Frame push) override;
-  void OnReply(uint32_t /*tag*/, Frame /*reply*/) override {}
+  void OnReply(uint32_t /*tag*/, const Frame& /*reply*/) override {}
   Caller* caller() override { return nullptr; }
   void Run() override;
   Task<> Ping(std::vector<Promise<>> waiters);

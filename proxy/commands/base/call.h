@@ -33,7 +33,7 @@ struct Call {
   Session& session;
   const Command& command;
   Args args;
-  Frame wire;
+  const Frame& wire;
 };
 
 // Error replies in Redis's words.

@@ -89,8 +89,8 @@ Task<std::string> Restore(const Call& call) {
   if (!payload) co_return "-ERR DUMP payload version or checksum are wrong\r\n";
   if (call.args.size() != 4 || !IsWord(call.args[3], "flush")) {
     const std::string request = resp::Encode("FUNCTION", "RESTORE", *payload, call.args.subspan(3));
-    Call filtered = call;
-    filtered.wire = Frame(request);
+    const Frame wire(request);
+    const Call filtered{call.services, call.session, call.command, call.args, wire};
     co_return co_await ChangeEveryShard(filtered);
   }
   // The servers' FLUSH policy would take the map too. Like it, this changes nothing if it fails.

@@ -32,7 +32,7 @@ std::string CutIntoPieces(const Call& exec, Steps steps, std::vector<Piece>& pie
     const Placement placement = PlaceSteps(exec, steps.subspan(i, 1));
     if (!placement.crosses_slots()) {
       slot = placement.slot().value_or(slot);
-      pieces.push_back({i, slot, std::string(step.wire)});
+      pieces.push_back({i, slot, std::string(step.wire.bytes)});
       continue;
     }
     if (!SplitsByKey(*step.command)) return placement.CrossSlotError();

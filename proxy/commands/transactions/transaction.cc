@@ -17,7 +17,7 @@ class ExecReceiver final : public Receiver {
   explicit ExecReceiver(Session& session) : session_(session) {}
   Caller* caller() override { return &session_; }
 
-  void OnReply(uint32_t tag, Frame replies) override {
+  void OnReply(uint32_t tag, const Frame& replies) override {
     const std::unique_ptr<ExecReceiver> self(this);
     std::string storage;
     const std::string_view reply = ExecReply(replies.bytes, storage);
@@ -37,7 +37,7 @@ std::vector<Step> ReadSteps(const Call& exec, const Transaction& transaction) {
         steps.empty() ? exec.session.database() : DatabaseAfter(exec.topology(), steps.back());
     const char* start = rest.data();
     std::vector<std::string_view> args = TakeRequest(rest);
-    steps.push_back({command, std::move(args), {start, rest.data()}, database});
+    steps.push_back({command, std::move(args), Frame({start, rest.data()}), database});
   }
   return steps;
 }
@@ -178,7 +178,7 @@ std::string EncodeBlock(Steps steps, uint32_t& replies) {
   replies = 2;
   for (const Step& step : steps) {
     if (!step.is_sent()) continue;
-    block += step.wire;
+    block += step.wire.bytes;
     ++replies;
   }
   return block += "*1\r\n$4\r\nEXEC\r\n";

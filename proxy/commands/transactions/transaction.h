@@ -20,7 +20,7 @@ struct Step {
 
   const Command* command = nullptr;
   std::vector<std::string_view> args;
-  std::string_view wire;
+  Frame wire;
   int database = 0;  // as the SELECTs before it leave it
 };
 using Steps = std::span<const Step>;

@@ -3,12 +3,12 @@
 namespace keyway {
 
 // Copies the request, since the client's input moves on.
-Task<> StartErrand(Call call, Errand errand) {
-  const std::string wire(call.wire.bytes);
-  std::string_view rest = wire;
+Task<> StartErrand(const Call& original, Errand errand) {
+  const std::string bytes(original.wire.bytes);
+  const Frame wire(bytes);
+  std::string_view rest = bytes;
   const std::vector<std::string_view> args = TakeRequest(rest);
-  call.args = args;
-  call.wire = Frame(wire);
+  const Call call{original.services, original.session, original.command, args, wire};
   Session& session = call.session;
   session.only_link = nullptr;
   const uint32_t tag = session.Expect(call.command);

@@ -40,7 +40,7 @@ class Merger final : public Receiver {
 
   Caller* caller() override { return &session_; }
 
-  void OnReply(uint32_t part, Frame reply) override {
+  void OnReply(uint32_t part, const Frame& reply) override {
     std::string_view bytes = reply.bytes;
     if (!session_.stream().is_open()) {
       error_ = "-ERR nobody is listening\r\n";

@@ -31,7 +31,7 @@ Outcome AnswerLocally(const Call& call);
 Outcome RunErrand(const Call& call);
 Outcome RunThisErrand(const Call& call, Errand errand);
 // Reserves the call's place among the replies, and fills it with what the errand returns.
-Task<> StartErrand(Call call, Errand errand);
+Task<> StartErrand(const Call& original, Errand errand);
 // Answers with the rule's note as the reason.
 Outcome Refuse(const Call& call);
 std::string Refusal(const Command& command);
