@@ -62,7 +62,7 @@ class Hub::HeadStart {
   Hub& hub_;
   Subscriber& subscriber_;
   std::vector<Topic*> topics_;
-  Backlog backlog_;
+  EarlyMessages backlog_;
 };
 
 Task<std::string> Hub::Subscribe(Subscriber& subscriber, TopicKind kind, Args names, Task<> turn) {

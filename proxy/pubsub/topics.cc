@@ -11,8 +11,9 @@ bool IsListening(const Subscriber& subscriber, Topic* topic) {
 }
 
 // After an overflow the subscription begins with its confirmation, and leaves no gap.
-void Keep(std::string_view push, Protocol protocol, Backlog& backlog) {
-  if (backlog.messages.size() + push.size() > Backlog::kMaxBytes) backlog = {.overflowed = true};
+void Keep(std::string_view push, Protocol protocol, EarlyMessages& backlog) {
+  if (backlog.messages.size() + push.size() > EarlyMessages::kMaxBytes)
+    backlog = {.overflowed = true};
   if (backlog.overflowed) return;
   backlog.messages += protocol == Protocol::kResp3 ? '>' : '*';
   backlog.messages += push.substr(1);

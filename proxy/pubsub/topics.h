@@ -36,7 +36,7 @@ class Subscriber : public Caller {
 };
 
 // Messages for a client that has asked to subscribe, and is yet to be told that it has.
-struct Backlog {
+struct EarlyMessages {
   static constexpr size_t kMaxBytes = 64 << 20;
 
   std::string messages;  // in the client's protocol
@@ -49,7 +49,7 @@ struct Topic {
   std::string name;
   std::vector<Subscriber*> listeners;
   uint32_t unconfirmed = 0;  // further clients, who wait for the shards to confirm it
-  std::unordered_map<Subscriber*, Backlog*> backlogs;
+  std::unordered_map<Subscriber*, EarlyMessages*> backlogs;
 };
 
 // Which of a worker's clients get which messages.
