@@ -125,7 +125,7 @@ void Feed::OnChange(Link& /*link*/) {
 }
 
 bool Feed::Divert(Link& /*link*/, Ticket& ticket, std::string_view reply) {
-  if (ticket.envelope.receiver != this) return false;
+  if (ticket.envelope.receiver != this || !IsError(reply)) return false;
   refused_[std::string(ticket.request.bytes)] = reply;
   if (IsDenial(reply)) {
     spdlog::warn("Shard {} does not let Keyway's own user subscribe: {}", shard_.name,

@@ -54,6 +54,17 @@ def test_a_subscription_counts_from_its_request_though_a_shard_delays_the_confir
 
 
 @pytest.mark.deploy(spares=0)
+def test_a_refused_subscription_does_not_take_the_next_one_with_it(plain: Deployment) -> None:
+    for shard in plain.shards:
+        shard.ok("ACL", "SETUSER", "default", "resetchannels", "&__keyway*", "&open*")
+    client = subscriber(plain, "SUBSCRIBE", "open1")
+    refusal, confirmation = client.pipeline([("SUBSCRIBE", "closed"), ("SUBSCRIBE", "open2")])
+    assert (refusal.code, confirmation) == ("NOPERM", [b"subscribe", b"open2", 2])
+    plain.proxy.ok("PUBLISH", "open2", "x")
+    assert unread(client) == [[b"open2", b"x"]]
+
+
+@pytest.mark.deploy(spares=0)
 def test_subscribers_get_one_servers_bytes(deployment: Deployment) -> None:
     big = "x" * 100_000
     # Who sends what, and how many replies and messages the subscriber then reads.
