@@ -3,11 +3,11 @@
 from html import escape
 
 from .report import NAMES, Report, Row, is_traffic, number
-from .rig import KEYWAY, PREDIXY, TWEMPROXY
+from .rig import CODIS, KEYWAY, PREDIXY, TWEMPROXY
 from .traffic import CPU
 from .workloads import HEADLINE
 
-_COLOURS = {KEYWAY: "#0b6bcb", PREDIXY: "#e0a030", TWEMPROXY: "#9aa4b0"}
+_COLOURS = {KEYWAY: "#0b6bcb", PREDIXY: "#e0a030", TWEMPROXY: "#9aa4b0", CODIS: "#5a9e6f"}
 _WIDTH, _LEFT, _RIGHT, _TOP = 820, 290, 70, 76
 _BAR, _GAP = 13, 12
 
@@ -19,7 +19,7 @@ def svg(report: Report) -> str:
         _text(16, 50, "Longer is better. Each row has its own scale.", 'fill="#57606a"'),
     ]
     for position, (name, colour) in enumerate(_COLOURS.items()):
-        left = _WIDTH - 310 + 96 * position
+        left = _WIDTH - 96 * (len(_COLOURS) - position)
         shapes += [_bar(left, 39, _BAR, colour), _text(left + 19, 50, NAMES[name])]
     top = _TOP
     for row in report["rows"]:

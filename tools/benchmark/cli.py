@@ -1,4 +1,4 @@
-"""Measures Keyway beside twemproxy, Predixy (if on PATH) and one Redis, all on loopback.
+"""Measures Keyway beside twemproxy, Predixy and Codis (if on PATH) and one Redis, on loopback.
 
 Prints Markdown. Exits with 1 if a contender failed a row, as it does by one error reply.
 System calls are counted where `perf stat` is installed and permitted.

@@ -4,10 +4,16 @@ import itertools
 from typing import Iterable, Iterator, TypedDict
 
 from .model import Figures
-from .rig import KEYWAY, PEERS, PREDIXY, REDIS, TWEMPROXY
+from .rig import CODIS, KEYWAY, PEERS, PREDIXY, REDIS, TWEMPROXY
 from .traffic import CPU, P50, P99, THROUGHPUT
 
-NAMES = {KEYWAY: "Keyway", TWEMPROXY: "twemproxy", PREDIXY: "Predixy", REDIS: "One Redis"}
+NAMES = {
+    KEYWAY: "Keyway",
+    TWEMPROXY: "twemproxy",
+    PREDIXY: "Predixy",
+    CODIS: "Codis",
+    REDIS: "One Redis",
+}
 
 
 class Row(TypedDict):

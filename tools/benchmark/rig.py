@@ -13,12 +13,14 @@ from typing import Callable, Iterator
 
 from harness import Lab, Proxy, Server, Service
 
-KEYWAY, TWEMPROXY, PREDIXY, REDIS = "keyway", "twemproxy", "predixy", "redis"
-PEERS = (TWEMPROXY, PREDIXY)
+KEYWAY, TWEMPROXY, PREDIXY, CODIS, REDIS = "keyway", "twemproxy", "predixy", "codis", "redis"
+_PROGRAMS = {TWEMPROXY: "nutcracker", PREDIXY: "predixy", CODIS: "codis-proxy"}
+PEERS = tuple(_PROGRAMS)
 
 CORES = sorted(os.sched_getaffinity(0))
 _SERVER = {"maxclients": 15000, "tcp_backlog": 8192}
 _SCRAPE_SECONDS = 1
+_CODIS_SLOTS = 1024
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def pin_load() -> None:
 
 def find_peer(name: str) -> str | None:
     path = f"{os.environ['PATH']}:/usr/sbin"
-    return shutil.which("nutcracker" if name == TWEMPROXY else name, path=path)
+    return shutil.which(_PROGRAMS[name], path=path)
 
 
 def is_installed(contender: str) -> bool:
@@ -147,6 +149,22 @@ def _predixy(lab: Lab, setup: Setup, address: str, shards: list[Server]) -> Serv
     return _start_peer(lab, PREDIXY, [], [*lines, "}"], address)
 
 
+def _codis(lab: Lab, setup: Setup, address: str, shards: list[Server]) -> Service:
+    """A fixed table of slots needs neither Codis's dashboard nor its patched server."""
+    slots = lab.path("slots")
+    owners = (shards[slot * len(shards) // _CODIS_SLOTS] for slot in range(_CODIS_SLOTS))
+    table = [{"id": slot, "backend_addr": str(owner)} for slot, owner in enumerate(owners)]
+    slots.write_text(json.dumps(table))
+    settings = {
+        "proxy_addr": address,
+        "admin_addr": lab.address(),
+        "proxy_max_clients": _SERVER["maxclients"],
+    }
+    lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
+    flags = [f"--ncpu={setup.workers}", f"--max-ncpu={setup.workers}", "--log-level=WARN"]
+    return _start_peer(lab, CODIS, [*flags, f"--fillslots={slots}", "--config"], lines, address)
+
+
 def _start_peer(lab: Lab, name: str, flags: list[str], config: list[str], address: str) -> Service:
     path = lab.path("config")
     path.write_text("\n".join(config) + "\n")
@@ -165,4 +183,4 @@ def _bare(address: object) -> str:
     return str(address).removeprefix("unix:")
 
 
-_PROXIES = {KEYWAY: _keyway, TWEMPROXY: _twemproxy, PREDIXY: _predixy}
+_PROXIES = {KEYWAY: _keyway, TWEMPROXY: _twemproxy, PREDIXY: _predixy, CODIS: _codis}

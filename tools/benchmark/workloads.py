@@ -11,7 +11,7 @@ from harness import Command, encode, even_ranges
 from .loads import RANDOM, Repeat, Rounds, pipeline, scan
 from .memory import IDLE_CLIENTS, idle_clients
 from .model import Benchmark
-from .rig import PREDIXY, Rig, Setup, repeating
+from .rig import CODIS, PREDIXY, TWEMPROXY, Rig, Setup, repeating
 from .traffic import Traffic
 
 HEADLINE = "headline"
@@ -157,7 +157,8 @@ def _connections() -> Iterator[Benchmark]:
     )
     yield row("idle", f"50 clients beside {IDLE_CLIENTS:,} idle ones", plain, during=idle_clients)
     yield row("churn", "A connection for each request", _set_get(50, 1, flags=["-k", "0"]))
-    yield row("unix", "Unix sockets on both sides", plain, setup=Setup(unix=True))
+    unix = Setup(unix=True)
+    yield row("unix", "Unix sockets on both sides", plain, setup=unix, peers=[TWEMPROXY, PREDIXY])
     yield row(
         "tls",
         "10 TLS clients, pipeline 16",
@@ -168,7 +169,7 @@ def _connections() -> Iterator[Benchmark]:
     yield row("resp3", "RESP3, pipeline 16", _set_get(50, 16, flags=["-3"]), peers=[])
     yield row("shards-64", "64 shards, pipeline 100", _set_get(50, 100), setup=Setup(shards=64))
     two = Setup(workers=2)
-    yield row("workers-2", "2 workers, pipeline 16", piped, setup=two, peers=[PREDIXY])
+    yield row("workers-2", "2 workers, pipeline 16", piped, setup=two, peers=[PREDIXY, CODIS])
     yield row("resharding", "Pipeline 16 while slots move", piped, peers=[], during=_resharding)
 
 
