@@ -32,6 +32,7 @@ install_test_packages() {
   install_redis
   install_packages libgtest-dev libgmock-dev librapidcheck-dev openssl nutcracker \
     libnss-wrapper python3-pytest python3-pytest-xdist python3-pytest-timeout
+  export PATH=$PATH:/usr/sbin # for nutcracker: only root has that folder on PATH
 }
 
 # Puts redis-server on PATH. Debian's package of that name would start a service on port 6379, where

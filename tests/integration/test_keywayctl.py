@@ -184,7 +184,8 @@ def test_data_written_through_twemproxy_is_adopted(lab: Lab) -> None:
     pool = f"pool:\n  listen: {listen}\n  hash: fnv1a_64\n  distribution: ketama\n  redis: true\n"
     config = lab.path("nutcracker")
     config.write_text(pool + "  servers:\n" + "".join(f"   - {each}:1\n" for each in servers))
-    nutcracker = lab.spawn("nutcracker", "-c", config, "-a", "127.0.0.1", "-s", lab.port())
+    stats = "-a", "127.0.0.1", "-s", lab.port()
+    nutcracker = lab.spawn("nutcracker", "-c", config, "-o", "/dev/stderr", *stats)
     client = wait_until(lambda: Client(listen), ignore=(ConnectionError,))
     keys = [f"key:{number}" for number in range(3000)]
     client.pipeline([("SET", key, key, "EX", 1000) for key in keys] + [("HSET", "h", "f", "v")])

@@ -133,7 +133,8 @@ def _twemproxy(lab: Lab, setup: Setup, address: str, shards: list[Server]) -> Se
     }
     lines = ["pool:", *(f"  {key}: {json.dumps(value)}" for key, value in pool.items())]
     lines += ["  servers:", *(f"    - {_bare(s)}:1 shard{n}" for n, s in enumerate(shards))]
-    flags = ["--stats-addr", "127.0.0.1", "--stats-port", str(lab.port()), "--conf-file"]
+    flags = ["--stats-addr", "127.0.0.1", "--stats-port", str(lab.port())]
+    flags += ["--output", "/dev/stderr", "--conf-file"]
     return _start_peer(lab, TWEMPROXY, flags, lines, address)
 
 
