@@ -2,7 +2,7 @@ include(GNUInstallDirs)
 
 install(TARGETS keyway keywayctl)
 install(DIRECTORY ../examples ../prometheus ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC
-        FILES_MATCHING PATTERN *.yaml PATTERN *.md PATTERN *.png PATTERN *_test.yaml EXCLUDE)
+        PATTERN *_test.yaml EXCLUDE PATTERN __pycache__ EXCLUDE)
 configure_file(install.cmake.in install.cmake @ONLY)
 install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/install.cmake)
 

@@ -31,7 +31,8 @@ def serve_and_reshard(lab: Lab, root: Path, prefix: Path) -> None:
         assert client("MGET", *keys) == [key.encode() for key in keys]
     assert len(spare.keys()) > 50
     assert proxy.stop() == 0
-    assert (prefix / "share/doc/keyway/examples/sidecar.yaml").exists()
+    for document in "examples/sidecar.yaml", "examples/web_backend.py", "performance.svg":
+        assert (prefix / "share/doc/keyway" / document).exists()
 
 
 def test_the_debian_package(lab: Lab) -> None:
