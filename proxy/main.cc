@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "common/base/exit_status.h"
 #include "common/config/load.h"
 #include "common/log/log.h"
 #include "proxy/commands/manual.h"
@@ -10,9 +11,6 @@
 
 namespace keyway {
 namespace {
-
-constexpr int kFailed = 1;
-constexpr int kWrongUsage = 2;
 
 void PrintSettings(const Config& config) {
   for (const auto& [key, value] : DescribeConfig(config)) {
@@ -29,7 +27,7 @@ int Serve(const Server::Options& options, const Config& config) {
     spdlog::info("stopped");
   } catch (const Error& error) {
     spdlog::error("{}", error.what());
-    status = dynamic_cast<const UsageError*>(&error) != nullptr ? kWrongUsage : kFailed;
+    status = ExitStatusFor(error);
   }
   alarm(0);
   return status;
@@ -57,8 +55,9 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ExtrasError&) {
     // CLI11 would repeat the argument, which may be a URL with a password.
     const std::string extra = app.remaining().front();
-    if (extra.starts_with('-'))
+    if (extra.starts_with('-')) {
       throw UsageError("unknown flag " + extra.substr(0, extra.find('=')) + "; see --help");
+    }
     throw UsageError("stray argument: give a file with -c, and lists as A,B,C; see --help");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kWrongUsage;
@@ -80,11 +79,8 @@ int Main(int argc, char** argv) {
 int main(int argc, char** argv) {
   try {
     return keyway::Main(argc, argv);
-  } catch (const keyway::UsageError& error) {
-    std::fprintf(stderr, "keyway: %s\n", error.what());
-    return keyway::kWrongUsage;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "keyway: %s\n", error.what());
-    return keyway::kFailed;
+    return keyway::ExitStatusFor(error);
   }
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
-#include "common/topology/server_facts.h"
+#include "common/topology/server_info.h"
 
 namespace keyway {
 namespace {
@@ -96,6 +96,10 @@ ClusterView ClusterView::Parse(std::string_view text, const Address& asked, Endp
 const ClusterNode* ClusterView::Find(std::string_view id) const {
   const auto found = std::ranges::find(nodes, id, &ClusterNode::id);
   return found == nodes.end() ? nullptr : &*found;
+}
+
+bool ClusterView::HasOwners() const {
+  return std::ranges::any_of(nodes, [](const ClusterNode& node) { return node.slots.any(); });
 }
 
 Task<std::unique_ptr<Connection>> ConnectToNode(Loop& loop, Address address, Access access,

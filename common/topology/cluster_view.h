@@ -40,6 +40,8 @@ struct ClusterView {
 
   const ClusterNode& self() const { return nodes.front(); }
   const ClusterNode* Find(std::string_view id) const;
+  // Whether any node owns a slot. A node that has left its cluster knows of none.
+  bool HasOwners() const;
 
   std::vector<ClusterNode> nodes;  // the one that was asked comes first
 };

@@ -47,6 +47,7 @@ void MapTracker::Saw(const Address& server, Ticket ticket, const std::string& ru
     newest_since_ = NextTicket();
     beyond_source_ = false;
     mover_killed_ = false;
+    pin_abandoned_ = false;
   }
   if (map && map->move && IsSame(map, newest_)) {
     const Member* member = map->Find(server);
@@ -98,6 +99,8 @@ std::optional<MapTracker::Write> MapTracker::WriteFor(const Address& server) con
     wanted = WantedOnTarget();
   } else if (FlipIsTentative()) {
     wanted = nullptr;  // a copy on a third shard is taken as proof that the target stores it
+  } else if (pin_abandoned_ && member->id == newest_->Decider()) {
+    wanted = WithoutPendingPin();
   }
   if (!IsNewer(wanted, view.map)) return std::nullopt;
   return Write{view.map, wanted};
@@ -115,6 +118,14 @@ MapPtr MapTracker::WantedOnTarget() const {
   StoredMap next = tentative ? WithoutFlip(*newest_) : WithVoidCopy(*newest_);
   next.Record(name_, tentative ? "took a flip back, since its target was replaced"
                                : "voided the copy, since its source was replaced");
+  return Share(std::move(next));
+}
+
+// The decider's compare-and-set takes either this or the admin's next epoch, never both.
+MapPtr MapTracker::WithoutPendingPin() const {
+  StoredMap next = newest_->Next();
+  next.Record(name_, "aborted, since its admin has gone: " + next.OpenPlan().summary);
+  next.ClosePlan();
   return Share(std::move(next));
 }
 

@@ -37,6 +37,8 @@ class MapTracker {
   // The connection that `hold` names was killed on the process `run_id`, which still stored `hold`
   // afterwards.
   void KilledMover(const std::string& run_id, const MapPtr& hold);
+  // No admin was found at work while `map`, which has a pending pin, was the newest.
+  void MissedAdmin(const MapPtr& map) { pin_abandoned_ |= IsSame(map, newest_); }
 
   const MapPtr& newest() const { return newest_; }
   MapPtr CopyOn(const Address& server) const { return ViewOf(server).map; }
@@ -71,16 +73,18 @@ class MapTracker {
   bool FlipIsTentative() const;
   bool SourceWasReplaced() const;
   MapPtr WantedOnTarget() const;
+  MapPtr WithoutPendingPin() const;
   void EndDoubts();
 
   std::string name_;
   Ticket clock_ = 0;
   std::map<std::string, View> views_;  // by address
   MapPtr newest_;
-  // These three are about `newest_`.
+  // These four are about `newest_`.
   Ticket newest_since_ = 0;
   bool beyond_source_ = false;  // a shard other than the move's source was seen to store it
   bool mover_killed_ = false;
+  bool pin_abandoned_ = false;
 };
 
 // The map that takes back a flip which its target never stored.

@@ -5,8 +5,9 @@
 
 #include "common/base/text.h"
 #include "common/topology/map_store.h"
+#include "common/topology/provision.h"
 #include "common/topology/sentinel.h"
-#include "common/topology/server_facts.h"
+#include "common/topology/server_info.h"
 
 namespace keyway {
 namespace {
@@ -25,16 +26,6 @@ void RequirePlainPrimary(const Connection& server) {
   if (server.hello().Field("role").text != "master") {
     throw Error(name + " is a replica, not a primary");
   }
-}
-
-Task<std::vector<int>> DatabasesInUse(Connection& server) {
-  const Reply info = co_await server.Call("INFO", "keyspace");
-  std::vector<int> databases;
-  for (const std::string_view line : Split(info.text, '\n')) {
-    if (!line.starts_with("db")) continue;
-    databases.push_back(ParseNumber<int>(line.substr(2, line.find(':') - 2)).value_or(0));
-  }
-  co_return databases;
 }
 
 Task<> RequireKeysFit(Connection& server, int database, MapPtr map, ShardId shard) {
@@ -91,19 +82,19 @@ Task<MapPtr> ProposeFirstMap(std::vector<Primary> servers, std::string admin) {
   std::vector<ShardId> ids(servers.size());
   std::iota(ids.begin(), ids.end(), 0);
   std::vector<Address> addresses;
-  std::vector<std::vector<int>> databases;
+  std::vector<KeyCounts> databases;
   std::vector<ShardId> with_data;
   for (const ShardId id : ids) {
     addresses.push_back(servers[id].address);
-    databases.push_back(co_await DatabasesInUse(*servers[id].connection));
+    databases.push_back(co_await CountKeys(*servers[id].connection));
     if (!databases.back().empty()) with_data.push_back(id);
   }
   const SlotMap slots = SlotMap::Even(with_data.size() == 1 ? with_data : ids);
   const MapPtr map = Share(StoredMap::First(addresses, slots, admin));
   if (with_data.size() > 1) {
     for (const ShardId id : with_data) {
-      for (const int database : databases[id]) {
-        co_await RequireKeysFit(*servers[id].connection, database, map, id);
+      for (const auto& database : databases[id]) {
+        co_await RequireKeysFit(*servers[id].connection, database.first, map, id);
       }
     }
   }

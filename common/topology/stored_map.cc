@@ -52,6 +52,13 @@ void StoredMap::Give(const SlotSet& given, ShardId owner) {
   std::ranges::find(shards, owner, &Member::id)->gained_at = ++ownership;
 }
 
+void StoredMap::ClosePlan() {
+  if (!OpenPlan().lifts_pin) std::erase_if(pins.list, [](const Pin& pin) { return pin.pending; });
+  for (Pin& pin : pins.list) pin.pending = false;
+  plan.reset();
+  move.reset();
+}
+
 const Member* StoredMap::Find(ShardId id) const {
   const auto found = std::ranges::find(shards, id, &Member::id);
   return found == shards.end() ? nullptr : &*found;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -22,18 +23,20 @@ struct Member {
   uint64_t gained_at = 0;  // as in Shard
 };
 
+struct Transfer {
+  ShardId source = 0;
+  ShardId target = 0;
+  SlotSet slots;
+
+  bool operator==(const Transfer&) const = default;
+};
+
 // What an admin set out to do, and has not finished. A slot of a step is done once its target owns
 // it.
 struct StoredPlan {
-  struct Step {
-    ShardId source = 0;
-    ShardId target = 0;
-    SlotSet slots;
-  };
-
   std::string summary;
   std::string admin;  // who last worked on it
-  std::vector<Step> steps;
+  std::vector<Transfer> steps;
   std::vector<ShardId> joining;
   std::vector<ShardId> leaving;
   bool lifts_pin = false;  // otherwise a pending pin is being set
@@ -75,7 +78,10 @@ struct StoredMap {
   StoredMap Next(uint64_t epochs = 1) const;
   void Record(std::string_view admin, std::string_view what);
   void Give(const SlotSet& given, ShardId owner);
+  // Ends the open plan and move, and leaves a pending pin as it was before them.
+  void ClosePlan();
 
+  bool HasPendingPin() const { return std::ranges::any_of(pins.list, &Pin::pending); }
   const Member* Find(ShardId id) const;
   const Member* Find(const Address& address) const;
   const Member& At(ShardId id) const;  // throws Error if there is none

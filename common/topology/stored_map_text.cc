@@ -150,8 +150,8 @@ Pin ReadPin(const Fields& fields) {
   return pin;
 }
 
-StoredPlan::Step ReadStep(const Fields& fields, const StoredMap& map) {
-  const StoredPlan::Step step{fields.Id("source"), fields.Id("target"), fields.Slots("slots")};
+Transfer ReadStep(const Fields& fields, const StoredMap& map) {
+  const Transfer step{fields.Id("source"), fields.Id("target"), fields.Slots("slots")};
   Expect(step.source != step.target && map.Find(step.source) != nullptr &&
              map.Find(step.target) != nullptr,
          "a move must be between two shards of the map");
@@ -183,7 +183,7 @@ StoredPlan ReadPlan(const Fields& fields, const StoredMap& map) {
 }
 
 StoredMove ReadMove(const Fields& fields, const StoredMap& map) {
-  const StoredPlan::Step step = ReadStep(fields, map);
+  const Transfer step = ReadStep(fields, map);
   StoredMove move;
   move.source = step.source;
   move.target = step.target;
@@ -214,7 +214,7 @@ Json WritePin(const Pin& pin) {
 
 Json WritePlan(const StoredPlan& plan) {
   Json steps = Json::array();
-  for (const StoredPlan::Step& step : plan.steps) {
+  for (const Transfer& step : plan.steps) {
     steps.push_back(
         {{"source", step.source}, {"target", step.target}, {"slots", FormatSlots(step.slots)}});
   }
@@ -257,8 +257,7 @@ StoredMap StoredMap::Parse(std::string_view text) {
   if (fields.Has("plan")) map.plan = ReadPlan(fields.Object("plan"), map);
   if (fields.Has("move")) map.move = ReadMove(fields.Object("move"), map);
   Expect(map.plan || !map.move, "a move needs a plan");
-  Expect(map.plan || std::ranges::none_of(map.pins.list, &Pin::pending),
-         "a pending pin needs a plan");
+  Expect(map.plan || !map.HasPendingPin(), "a pending pin needs a plan");
   for (const Json& entry : fields.List("history", kMaxHistory)) {
     const Fields change(entry);
     map.history.push_back({change.Count("epoch", map.epoch),

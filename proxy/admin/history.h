@@ -26,7 +26,7 @@ class History {
 
   struct Point {
     Clock::time_point time;
-    Activity pace;
+    Activity activity;
   };
 
   void Record(Snapshot snapshot, Clock::time_point now);

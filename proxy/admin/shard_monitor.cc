@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/base/text.h"
+#include "common/topology/server_info.h"
 
 namespace keyway {
 namespace {
@@ -20,9 +21,9 @@ ShardFigures ShardFigures::FromInfo(std::string_view info) {
                           .misses = field("keyspace_misses"),
                           .evictions = field("evicted_keys"),
                           .replicas = field("connected_slaves")};
+  for (const auto& [database, keys] : KeyCountsIn(info)) figures.keys += static_cast<double>(keys);
   for (const std::string_view line : Split(info, '\n')) {
     const std::string_view pairs = Trim(line.substr(line.find(':') + 1));
-    if (line.starts_with("db")) figures.keys += Number(PairField(pairs, "keys", ','));
     const std::string_view offset = PairField(pairs, "offset", ',');
     if (!line.starts_with("slave") || offset.empty()) continue;
     figures.lag_bytes = std::max(figures.lag_bytes, field("master_repl_offset") - Number(offset));

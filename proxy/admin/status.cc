@@ -35,11 +35,11 @@ Json ToJson(const SlotSet& slots) {
   return ranges;
 }
 
-Json ToJson(const Activity& pace) {
-  return {{"per_second", pace.requests_per_second},
-          {"errors_per_second", pace.errors_per_second},
-          {"median", pace.median},
-          {"p99", pace.p99}};
+Json ToJson(const Activity& activity) {
+  return {{"per_second", activity.requests_per_second},
+          {"errors_per_second", activity.errors_per_second},
+          {"median", activity.median},
+          {"p99", activity.p99}};
 }
 
 Json ToJson(const ShardFigures& figures) {
@@ -59,14 +59,14 @@ Json ToJson(const Move& move) {
 
 Json Shards(const Report& report) {
   Json shards = Json::array();
-  auto paces = report.history.by_shard();
+  auto activities = report.history.by_shard();
   for (const Shard& shard : report.topology.shards) {
     const std::optional<ShardFigures> figures = report.monitor.FiguresOf(shard.id);
     shards.push_back({{"id", shard.id},
                       {"name", shard.name},
                       {"healthy", shard.healthy},
                       {"slots", ToJson(report.topology.slots.SlotsOf(shard.id))},
-                      {"pace", ToJson(paces[shard.name])},
+                      {"pace", ToJson(activities[shard.name])},
                       {"figures", figures ? ToJson(*figures) : Json()}});
   }
   return shards;
@@ -74,8 +74,8 @@ Json Shards(const Report& report) {
 
 Json Commands(const History& history) {
   Json::array_t commands;
-  for (const auto& [name, pace] : history.by_command()) {
-    if (pace.requests_per_second > 0) commands.emplace_back(ToJson(pace))["name"] = name;
+  for (const auto& [name, activity] : history.by_command()) {
+    if (activity.requests_per_second > 0) commands.emplace_back(ToJson(activity))["name"] = name;
   }
   return Largest(std::move(commands), "per_second");
 }
@@ -84,7 +84,7 @@ Json Points(const History& history) {
   Json points = Json::array();
   const auto now = History::Clock::now();
   for (const History::Point& point : history.points()) {
-    points.emplace_back(ToJson(point.pace))["age"] = Seconds(now - point.time).count();
+    points.emplace_back(ToJson(point.activity))["age"] = Seconds(now - point.time).count();
   }
   return points;
 }

@@ -61,6 +61,7 @@ void Server::Run() {
       .loop = loop_,
       .scripts = process_.scripts,
       .publish = [this](auto topology) { Publish(std::move(topology)); },
+      .not_ready = [this](const std::string& reason) { SayNotReady(reason); },
       .give_up = [this](const UsageError& fault) { GiveUp(fault); },
   };
   follower_ = (config_->cluster.empty() ? FollowPlainShards : FollowCluster)(host, config_);
@@ -150,6 +151,13 @@ void Server::Publish(std::shared_ptr<const Topology> topology) {
   topology_ = std::move(topology);
   if (CountServers(*topology_, *config_) != servers) ApplyConfig();
   if (follower_) Distribute();
+}
+
+void Server::SayNotReady(const std::string& reason) {
+  if (topology_->not_ready.empty() || topology_->not_ready == reason) return;
+  spdlog::warn("not ready: {}", reason);
+  Publish(std::make_shared<Topology>(
+      Topology{.not_ready = reason, .cluster = !config_->cluster.empty()}));
 }
 
 std::optional<UsageError> Server::ExposureFault(const Config& config) const {

@@ -39,6 +39,7 @@ class Server {
   Task<> Live();
   void Open();
   void Publish(std::shared_ptr<const Topology> topology);
+  void SayNotReady(const std::string& reason);
   std::optional<UsageError> ExposureFault(const Config& config) const;
   void Distribute();
   void ApplyConfig();

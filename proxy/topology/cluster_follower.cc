@@ -105,9 +105,8 @@ class ClusterFollower final : public Follower, private Chore {
       watcher.node.address = address;
     }
     if (!informed) return;
-    const auto owns_slots = [](const ClusterNode& node) { return node.slots.any(); };
-    if (seed && std::ranges::none_of(view->nodes, owns_slots)) {
-      return SayNotReady(self.address.ToString() + " knows of no node that owns a slot");
+    if (seed && !view->HasOwners()) {
+      return host_.not_ready(self.address.ToString() + " knows of no node that owns a slot");
     }
     for (const ClusterNode& node : view->nodes) {
       if (node.id != watcher.node.id) Hear(node);
@@ -165,17 +164,10 @@ class ClusterFollower final : public Follower, private Chore {
     }
     const auto healthy = [](const NodeWatcher& seed) { return seed.healthy(); };
     if (std::ranges::none_of(seeds_, healthy)) {
-      SayNotReady("no cluster node answers (" + seeds_.front().failure() + ")");
+      host_.not_ready("no cluster node answers (" + seeds_.front().failure() + ")");
     } else if (!nodes_.empty()) {
-      SayNotReady("no primary answers at the address that the cluster gives for it");
+      host_.not_ready("no primary answers at the address that the cluster gives for it");
     }
-  }
-
-  void SayNotReady(const std::string& reason) {
-    if (published_ || reason == next_.not_ready) return;
-    spdlog::warn("not ready: {}", reason);
-    next_.not_ready = reason;
-    host_.publish(std::make_shared<Topology>(next_));
   }
 
   bool IsReady() const {
@@ -188,7 +180,6 @@ class ClusterFollower final : public Follower, private Chore {
   }
 
   void Publish() {
-    next_.not_ready.clear();
     UpdateSlots();
     UpdateShards();
     UpdateOwnership();
@@ -297,7 +288,7 @@ class ClusterFollower final : public Follower, private Chore {
   ShardSet owners_;
   std::string layout_;
   uint64_t layouts_seen_ = 0;
-  Topology next_{.cluster = true};
+  Topology next_{.not_ready = "", .cluster = true};
   std::shared_ptr<const Topology> published_;
   std::string last_polled_;
   Event updated_;

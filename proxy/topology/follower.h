@@ -30,6 +30,8 @@ class Follower {
     const ScriptStore& scripts;
     // Hands a topology to the workers, in order.
     std::function<void(std::shared_ptr<const Topology>)> publish;
+    // Says why there is no topology yet. It does nothing once one is published.
+    std::function<void(const std::string&)> not_ready;
     // Ends the process, for a fault that waiting cannot mend, such as the wrong kind of backend.
     std::function<void(const UsageError&)> give_up;
   };

@@ -4,7 +4,9 @@
 
 #include "common/base/text.h"
 #include "common/topology/link_name.h"
+#include "common/topology/provision.h"
 #include "common/topology/server_facts.h"
+#include "common/topology/server_info.h"
 #include "proxy/topology/control_connection.h"
 
 namespace keyway {

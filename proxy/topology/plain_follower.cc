@@ -19,7 +19,7 @@ constexpr size_t kMaxLoggedBytes = 500;
 
 void CountPlannedSlots(const StoredMap& map, Topology& topology) {
   if (!map.plan) return;
-  for (const StoredPlan::Step& step : map.plan->steps) {
+  for (const Transfer& step : map.plan->steps) {
     topology.planned_slots += static_cast<int>(step.slots.count());
     topology.moved_slots += static_cast<int>((step.slots & map.slots.SlotsOf(step.target)).count());
   }
@@ -109,7 +109,7 @@ class PlainFollower final : public Follower, private Chore {
   void Run() override {
     if (given_up_) return;
     ChooseWatchers();
-    if (!published_map_) Start();
+    if (!published_map_) FindOrMakeFirstMap();
     if (CanPublish()) Publish();
     for (const auto& entry : watchers_) entry.second->Update();
     context_.updated.Notify();
@@ -144,22 +144,21 @@ class PlainFollower final : public Follower, private Chore {
     }
   }
 
-  void Start() {
+  void FindOrMakeFirstMap() {
     std::vector<Primary> servers;
     std::string reason;
     for (const Address& seed : seeds()) {
       const auto watcher = WatcherAt(seed);
       if (watcher->is_misconfigured()) return GiveUp(UsageError(watcher->failure()));
-      if (!tracker().Heard(seed)) {
-        if (reason.empty()) reason = not_ready_;
-      } else if (!watcher->shard().healthy) {
+      if (!tracker().Heard(seed)) continue;
+      if (!watcher->shard().healthy) {
         reason = "waiting for " + seed.ToString() + ", since the first map needs every shard (" +
                  watcher->failure() + ")";
       }
       if (watcher->primary().connection) servers.push_back(watcher->primary());
     }
     if (tracker().newest()) return;
-    if (!reason.empty()) return SayNotReady(reason);
+    if (!reason.empty()) return host_.not_ready(reason);
     if (servers.size() < seeds().size() || first_map_.running()) return;
     first_map_ = MakeFirstMap(std::move(servers));
   }
@@ -172,7 +171,7 @@ class PlainFollower final : public Follower, private Chore {
     } catch (const UsageError& error) {
       refusal = error;
     } catch (const Error& error) {
-      SayNotReady(std::string("cannot make the first map: ") + error.what());
+      host_.not_ready(std::string("cannot make the first map: ") + error.what());
     }
     co_await Refresh();  // the data may be there by someone else's first map
     if (refusal && !tracker().newest()) GiveUp(*refusal);
@@ -182,15 +181,6 @@ class PlainFollower final : public Follower, private Chore {
   void GiveUp(const UsageError& error) {
     given_up_ = true;
     host_.give_up(error);
-  }
-
-  void SayNotReady(const std::string& reason) {
-    if (reason == not_ready_ || published_map_) return;
-    not_ready_ = reason;
-    spdlog::warn("not ready: {}", reason);
-    auto topology = std::make_shared<Topology>();
-    topology->not_ready = reason;
-    host_.publish(std::move(topology));
   }
 
   // A shard is first heard once it has its scripts, or has failed to answer.
@@ -266,7 +256,6 @@ class PlainFollower final : public Follower, private Chore {
   MapPtr published_map_;
   std::shared_ptr<const Topology> published_;
   ServerFacts facts_;
-  std::string not_ready_ = Topology().not_ready;
   bool given_up_ = false;
   Task<> first_map_;
 };

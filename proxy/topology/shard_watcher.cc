@@ -2,18 +2,19 @@
 
 #include <spdlog/spdlog.h>
 
-#include "common/base/text.h"
 #include "common/topology/link_name.h"
 #include "common/topology/map_store.h"
+#include "common/topology/peers.h"
+#include "common/topology/provision.h"
 #include "common/topology/server_facts.h"
+#include "common/topology/server_info.h"
 #include "proxy/topology/control_connection.h"
+#include "proxy/topology/rescue.h"
 
 namespace keyway {
 namespace {
 
 constexpr Milliseconds kPollPeriod{500};
-// A mover speaks several times a second. The server counts idle time in whole seconds.
-constexpr int kMoverIdleSeconds = 3;
 
 // The link may have been renamed for a new epoch since it applied.
 bool IsSameLink(std::string_view listed, std::string_view applied) {
@@ -132,8 +133,8 @@ Task<> ShardWatcher::Visit(MapTracker::Ticket ticket) {
   if (!was_connected || may_have_moved_) co_await Connect();
   try {
     co_await Poll(ticket);
+    co_await Rescue();
     co_await Repair();
-    co_await RescueHold();
   } catch (const ConnectionLost&) {
     // A connection that was merely killed is no reason to call the shard down.
     if (!was_connected || elapsed_ >= kPatience) throw;
@@ -259,24 +260,14 @@ bool ShardWatcher::is_holding() const {
   return move && move->source_run_id == primary_.run_id;
 }
 
-// Only the mover's connection may flip a hold. Once it is dead, a hold that is still stored stays
-// unflipped, and the source may serve again.
-Task<> ShardWatcher::RescueHold() {
-  const MapPtr hold = context_.tracker.newest();
-  if (!is_holding() || !hold->move) co_return;
-  const int64_t mover = hold->move->mover_client_id;
-  const bool overstayed = newest_map_age() > hold->move->max_hold;
-  Connection& server = *primary_.connection;
-  const Reply listed = co_await server.Call("CLIENT", "LIST", "ID", mover);
-  const auto idle = ParseNumber(PairField(listed.text, "idle"));
-  if (!overstayed && idle && *idle < kMoverIdleSeconds) co_return;
-  Future<Reply> killed = server.Call("CLIENT", "KILL", "ID", mover);
-  const MapPtr map = co_await ReadMap(server, hold);
-  co_await killed;
-  if (!IsSame(map, hold)) co_return;
-  context_.tracker.KilledMover(primary_.run_id, hold);
-  spdlog::warn("the mover {} during the hold of epoch {}; serving from {} again",
-               idle ? "stalled" : "vanished", hold->epoch, shard_.name);
+Task<> ShardWatcher::Rescue() {
+  MapTracker& tracker = context_.tracker;
+  const MapPtr map = tracker.newest();
+  if (is_holding()) {
+    co_await RescueHold(*primary_.connection, primary_.run_id, tracker, newest_map_age());
+  } else if (map && map->HasPendingPin() && map->At(map->Decider()).address == address_) {
+    co_await RescuePin(*primary_.connection, tracker);
+  }
 }
 
 Task<> ShardWatcher::Vouch(Applicant applicant) {
@@ -298,17 +289,14 @@ Task<> ShardWatcher::ReadFor(Applicant applicant) {
   MapTracker& tracker = context_.tracker;
   const Primary server = primary_;
   const MapTracker::Ticket ticket = tracker.NextTicket();
-  std::optional<Future<Reply>> listing;
-  if (!applicant.replica) {
-    listing = server.connection->Call("CLIENT", "LIST", "ID", applicant.client_id);
-  }
+  Task<std::vector<Peer>> listing;
+  if (!applicant.replica) listing = ListPeers(*server.connection, applicant.client_id);
   const MapPtr map = co_await ReadMap(*server.connection, tracker.CopyOn(address_));
   if (server.connection != primary_.connection) throw ConnectionLost(shard_.name + " has changed");
   Report(ticket, map);
-  if (!listing) co_return;
-  Future<Reply>& listed_reply = *listing;
-  const Reply listed = co_await listed_reply;
-  if (IsSameLink(PairField(listed.text, "name"), applicant.name)) co_return;
+  if (applicant.replica) co_return;
+  const std::vector<Peer> listed = co_await listing;
+  if (!listed.empty() && IsSameLink(listed.front().name, applicant.name)) co_return;
   may_have_moved_ = true;
   Suspect();
   throw Error("the link to " + shard_.name + " was closed, or has reached another server");

@@ -72,7 +72,7 @@ class ShardWatcher {
   Task<> Poll(MapTracker::Ticket ticket);
   Task<bool> RestoreFunctions();
   Task<> Repair();
-  Task<> RescueHold();
+  Task<> Rescue();
   Task<> ReadFor(Applicant applicant);
   void Report(MapTracker::Ticket ticket, const MapPtr& map);
   void FollowSentinels();

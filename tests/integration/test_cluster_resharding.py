@@ -187,6 +187,63 @@ def test_mover_may_be_killed_at_every_step_of_a_move(clustered: Deployment, endi
     assert_whole(clustered, keys)
 
 
+def migration_states(node: Server) -> list[bytes]:
+    """Of its atomic migrations, the newest first."""
+    valkey = server_version()[0] == "valkey"
+    with node.client(protocol=3) as client:
+        request = ["GETSLOTMIGRATIONS"] if valkey else ["MIGRATION", "STATUS", "ALL"]
+        return [job[b"state"] for job in client.ok("CLUSTER", *request)]
+
+
+@pytest.mark.skipif(not ATOMIC, reason="this server has no atomic migration")
+@pytest.mark.deploy(shards=2, spares=0)
+@pytest.mark.parametrize("ending", ["resume", "abort"])
+def test_mover_may_be_killed_during_an_atomic_migration(clustered: Deployment, ending: str) -> None:
+    keys = fill(clustered)
+    source, target = clustered.shards
+    with clustered.traffic() as traffic:
+        for first, stage in [(0, "half copied"), (2000, "left to finish")]:
+            slots = range(first, first + 2000)
+            source.ok("CONFIG", "SET", "rdb-key-save-delay", 100_000 if first == 0 else 2000)
+            earlier = len(migration_states(source))
+            mover = clustered.start_ctl("move", f"{first}-{slots[-1]}", "--to", target, "--yes")
+            wait_until(lambda: len(migration_states(source)) > earlier, "the migration to begin")
+            mover.kill()
+            source.ok("CONFIG", "SET", "rdb-key-save-delay", 0)
+            traffic.advance(5)
+            if stage == "left to finish":
+                wait_until(lambda: clustered.cluster.owner(first) is target, "the handover")
+            else:
+                assert clustered.cluster.owner(first) is source
+            assert status(clustered)["open_plan"], stage
+            clustered.ctl(ending, "--yes")
+            moved = ending == "resume" or stage == "left to finish"
+            owner, other = (target, source) if moved else (source, target)
+            assert {clustered.cluster.owner(slot) for slot in (first, slots[-1])} == {owner}, stage
+            assert not [key for key in other.keys() if key_slot(key) in slots], stage
+            traffic.advance(5)
+    assert_whole(clustered, keys)
+
+
+@pytest.mark.deploy(shards=2, spares=0)
+@pytest.mark.parametrize("ending", ["resume", "abort"])
+def test_drained_primary_keeps_its_role_and_settings_although_the_mover_dies(
+    clustered: Deployment, ending: str
+) -> None:
+    source, target = clustered.shards
+    fill(clustered, size=1000)
+
+    def may_become_replica() -> bool:
+        return bool(source.ok("CONFIG", "GET", "cluster-allow-replica-migration")[1] == b"yes")
+
+    mover = clustered.start_ctl("move", "0-8191", "--to", target, "--yes", "--max-rate", "50KB")
+    wait_until(lambda: not may_become_replica(), "the setting to be turned off")
+    mover.kill()
+    clustered.ctl(ending, "--yes")
+    assert source.is_primary and may_become_replica()
+    assert (clustered.cluster.owner(8191) is target) == (ending == "resume")
+
+
 @pytest.mark.deploy(shards=2, spares=1)
 def test_mover_may_be_killed_while_a_node_joins_or_leaves(clustered: Deployment) -> None:
     keys = fill(clustered)
@@ -249,4 +306,15 @@ def test_unfit_servers_are_refused_before_anything_changes(lab: Lab) -> None:
         result = lab.ctl("--cluster", seed, "add", server, "--yes", status=None)
         assert result.returncode != 0 and cause in result.stderr
     assert len(seed.ok("CLUSTER", "NODES").splitlines()) == 1
-    assert "hash tags" in lab.ctl("--cluster", seed, "pin", "rq:", status=2).stderr
+
+
+def test_what_a_cluster_cannot_do_is_refused_before_any_question(lab: Lab) -> None:
+    seed = lab.cluster(1).nodes[0]
+    for command, advice in [
+        (("pin", "rq:", "--dry-run"), "hash tags"),
+        (("unpin", "rq:"), "hash tags"),
+        (("replace", seed, lab.address()), "failover"),
+        (("map", "import"), "nodes.conf"),
+        (("history",), "proxies log"),
+    ]:
+        assert advice in lab.ctl("--cluster", seed, *command, status=2).stderr

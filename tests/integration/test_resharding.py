@@ -155,26 +155,62 @@ def test_a_pin_is_set_and_lifted_only_while_no_key_matches(plain: Deployment) ->
     assert_keys_on_owners({str(shard): shard for shard in plain.shards})
 
 
-@pytest.mark.parametrize("ending", ["write", "abort", "resume"])
-def test_a_pending_pin_strands_no_key(lab: Lab, ending: str) -> None:
+def test_a_write_just_before_a_pin_is_pending_refuses_it(lab: Lab) -> None:
     pair = Relayed(lab)
-    mark = b'"pending":true' if ending == "write" else b'"pending":false'
-    pause = pair.relays[0].pause_at(lambda request: mark in request[-1])
+    pause = pair.relays[0].pause_at(lambda request: b'"pending":true' in request[-1])
     admin = pair.start_ctl("pin", "job:", "--yes")
+    pause.wait()
+    pair.proxy.ok("SET", "job:1", "v")
+    pause.release()
+    assert admin.wait() == 1
+    assert pair.proxy("GET", "job:1") == b"v"
+    assert read_map(pair.source)["pins"] == []
+
+
+@pytest.mark.parametrize("command", ["pin", "unpin"])
+@pytest.mark.parametrize("fault", ["killed", "frozen"])
+def test_proxies_take_back_a_pending_pin_whose_admin_has_gone(
+    lab: Lab, command: str, fault: str
+) -> None:
+    pair = Relayed(lab)
+    if command == "unpin":
+        pair.ctl("pin", "job:")
+    before = read_map(pair.source)["pins"]
+    decision = f'"what":"{command} prefix'.encode()
+    pause = pair.relays[0].pause_at(lambda request: decision in request[-1])
+    admin = pair.start_ctl(command, "job:")
+    pause.wait()
+    with pair.add_proxy(timeout="30s").client() as client:
+        client.send("SET", "job:1", "v")
+        if fault == "killed":
+            admin.kill()
+            pause.drop()
+        else:
+            admin.freeze()
+        assert client.read() == "OK"
+        if fault == "frozen":
+            pause.release()
+            admin.thaw()
+            assert admin.wait() == 1
+        assert client("GET", "job:1") == b"v"
+    assert read_map(pair.source)["pins"] == before
+    pair.ctl("check")
+
+
+@pytest.mark.parametrize("ending", ["abort", "resume"])
+def test_a_pin_left_pending_while_no_proxy_runs_is_given_up(lab: Lab, ending: str) -> None:
+    pair = Relayed(lab)
+    pause = pair.relays[0].pause_at(lambda request: b'"pending":false' in request[-1])
+    admin = pair.start_ctl("pin", "job:")
     pause.wait()
     with pair.client() as client:
         client.send("SET", "job:1", "v")
-        if ending == "write":  # after the first look for keys, and before the pin is pending
-            assert client.read() == "OK"
-            pause.release()
-            assert admin.wait() == 1
-        else:
-            assert not client.has_input(within=0.2)
-            admin.kill()
-            pause.drop()
-            pair.ctl(ending, "--yes")
-            assert client.read() == "OK"
-        assert client("GET", "job:1") == b"v"
+        assert not client.has_input(within=0.2)
+        for proxy in pair.proxies:
+            proxy.kill()
+    admin.kill()
+    pause.drop()
+    assert "gave up" in pair.ctl(ending, "--yes").stderr
     assert read_map(pair.source)["pins"] == []
     pair.assert_settled()
 

@@ -1,6 +1,7 @@
 #include <csignal>
 #include <exception>
 
+#include "common/base/exit_status.h"
 #include "common/net/signal.h"
 #include "tools/keywayctl/cli/command_line.h"
 #include "tools/keywayctl/cli/session.h"
@@ -8,8 +9,6 @@
 namespace keyway {
 namespace {
 
-constexpr int kFailed = 1;
-constexpr int kWrongUsage = 2;
 // How long a command may take to let go of its holds, before it is cancelled.
 constexpr Milliseconds kStopDeadline{1000};
 
@@ -56,7 +55,7 @@ int Run(int count, const char* const* words) {
     RunCommand(arguments, output);
   } catch (const Error& error) {
     output.Fail(error.what());
-    status = dynamic_cast<const UsageError*>(&error) != nullptr ? kWrongUsage : kFailed;
+    status = ExitStatusFor(error);
   }
   output.Finish();
   return status;
@@ -72,7 +71,6 @@ int main(int count, char** words) {
     return keyway::Run(count, words);
   } catch (const std::exception& error) {
     keyway::Output(false).Fail(error.what());
-    const bool usage = dynamic_cast<const keyway::UsageError*>(&error) != nullptr;
-    return usage ? keyway::kWrongUsage : keyway::kFailed;
+    return keyway::ExitStatusFor(error);
   }
 }

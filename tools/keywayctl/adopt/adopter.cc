@@ -5,7 +5,7 @@
 #include "common/topology/topology.h"
 #include "tools/keywayctl/copy/checks.h"
 #include "tools/keywayctl/copy/durability.h"
-#include "tools/keywayctl/copy/transfer.h"
+#include "tools/keywayctl/copy/small_keys.h"
 
 namespace keyway {
 namespace {
@@ -26,10 +26,23 @@ Task<std::vector<bool>> Exist(Connection& server, int database,
   co_return found;
 }
 
+// Each key appears on the target whole or not at all. Returns the bytes sent.
+Task<uint64_t> CopyKeys(Ends& ends, KeyBatch batch) {
+  const Pace unpaced;
+  const Hints no_hints;
+  const SmallKeysResult small = co_await CopySmallKeys(ends, std::move(batch), no_hints, unpaced);
+  uint64_t bytes = small.bytes;
+  for (const BigKey& key : small.big) {
+    const BigKeyResult big = co_await CopyBigKey(ends, key, unpaced);
+    bytes += big.bytes;
+  }
+  co_return bytes;
+}
+
 }  // namespace
 
 struct Adopter::Route {
-  Connection& source;
+  Ends ends;
   std::unique_ptr<Connection> target;
   // A set on the target that names the keys on their way. It tells the second copy that an
   // interruption leaves from one that was there before.
@@ -37,14 +50,11 @@ struct Adopter::Route {
   Progress& progress;
 };
 
-Task<std::unique_ptr<Connection>> Adopter::Connect(const ShardState& shard) {
-  if (!shard.failure.empty()) throw Error(shard.failure);
-  return Connection::Open(loop_, shard.primary, access_, "keywayctl-adopt");
-}
-
 Task<> Adopter::Check() {
   std::vector<std::unique_ptr<Connection>> servers;
-  for (const ShardState& shard : state_.shards) servers.push_back(co_await Connect(shard));
+  for (const ShardState& shard : state_.shards) {
+    servers.push_back(co_await shard.Connect(loop_, access_));
+  }
   for (const std::unique_ptr<Connection>& source : servers) {
     if (!options_.allow_direct_clients) co_await CheckNoDirectWriters(*source);
     for (const std::unique_ptr<Connection>& target : servers) {
@@ -54,15 +64,17 @@ Task<> Adopter::Check() {
 }
 
 Task<ShardAudit> Adopter::Drain(const ShardState& source, Progress& progress) {
-  const std::unique_ptr<Connection> scanning = co_await Connect(source);
-  const std::unique_ptr<Connection> reading = co_await Connect(source);
+  const std::unique_ptr<Connection> scanning = co_await source.Connect(loop_, access_);
+  const std::unique_ptr<Connection> reading = co_await source.Connect(loop_, access_);
   const std::string journal =
       std::string(kReservedPrefix) + "__:adopt:" + source.address.ToString();
   std::map<ShardId, Route> routes;
   for (const ShardState& shard : state_.shards) {
     if (shard.id == source.id) continue;
-    std::unique_ptr<Connection> target = co_await Connect(shard);
-    routes.emplace(shard.id, Route{*reading, std::move(target), journal, progress});
+    std::unique_ptr<Connection> target = co_await shard.Connect(loop_, access_);
+    Ends ends{*reading, *target};
+    co_await ends.Survey();
+    routes.emplace(shard.id, Route{ends, std::move(target), journal, progress});
     co_await Recover(routes.at(shard.id));
   }
   ShardAudit conflicts;
@@ -83,14 +95,14 @@ Task<ShardAudit> Adopter::Drain(const ShardState& source, Progress& progress) {
 }
 
 Task<> Adopter::Recover(Route& route) {
-  const std::map<int, uint64_t> databases = co_await CountKeys(*route.target);
+  const KeyCounts databases = co_await CountKeys(*route.target);
   for (const auto& database : databases) {
     co_await route.target->Call("SELECT", database.first);
     const Reply members = co_await route.target->Call("SMEMBERS", route.journal);
     if (members.items.empty()) continue;
     std::vector<std::string> keys;
     for (const Reply& member : members.items) keys.push_back(member.text);
-    const std::vector<bool> left = co_await Exist(route.source, database.first, keys);
+    const std::vector<bool> left = co_await Exist(route.ends.source, database.first, keys);
     std::vector<std::string> unfinished;
     for (size_t i = 0; i < keys.size(); ++i) {
       if (left[i]) unfinished.push_back(keys[i]);
@@ -103,7 +115,7 @@ Task<> Adopter::Offer(Route& route, int database, std::vector<std::string> keys,
                       ShardAudit& conflicts) {
   Task<std::vector<bool>> asking_target = Exist(*route.target, database, keys);
   // SCAN may list a key again after it has gone.
-  const std::vector<bool> on_source = co_await Exist(route.source, database, keys);
+  const std::vector<bool> on_source = co_await Exist(route.ends.source, database, keys);
   const std::vector<bool> on_target = co_await asking_target;
   std::vector<std::string> free;
   for (size_t i = 0; i < keys.size(); ++i) {
@@ -120,11 +132,11 @@ Task<> Adopter::Carry(Route& route, int database, std::vector<std::string> keys)
   uint64_t bytes = 0;
   if (!keys.empty()) {
     const KeyBatch batch{database, keys};
-    bytes = co_await TransferKeys(route.source, *route.target, batch);
+    bytes = co_await CopyKeys(route.ends, batch);
     const bool safe =
         co_await WaitForReplicas(loop_, *route.target, access_.timeout, options_.stop);
     if (!safe) throw Error("the replicas of " + route.target->address().ToString() + " lag behind");
-    co_await route.source.Call("UNLINK", keys);
+    co_await route.ends.source.Call("UNLINK", keys);
   }
   co_await route.target->Call("UNLINK", route.journal);
   route.progress.Copied(std::ssize(keys), static_cast<int64_t>(bytes));

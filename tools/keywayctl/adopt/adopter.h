@@ -22,7 +22,6 @@ class Adopter {
  private:
   struct Route;
 
-  Task<std::unique_ptr<Connection>> Connect(const ShardState& shard);
   Task<> Recover(Route& route);
   Task<> Offer(Route& route, int database, std::vector<std::string> keys, ShardAudit& conflicts);
   Task<> Carry(Route& route, int database, std::vector<std::string> keys);

@@ -35,6 +35,11 @@ const ShardState& DeploymentState::ShardWith(ShardId shard) const {
   return *found;
 }
 
+const ShardState& DeploymentState::ShardWith(ShardId shard, const Plan& plan) const {
+  const auto found = std::ranges::find(plan.joining, shard, &ShardState::id);
+  return found != plan.joining.end() ? *found : ShardWith(shard);
+}
+
 std::string DescribePin(const Pin& pin) {
   return pin.database ? fmt::format("database {}", *pin.database)
                       : fmt::format("prefix '{}'", Printable(pin.prefix));

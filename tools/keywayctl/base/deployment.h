@@ -1,7 +1,5 @@
 #pragma once
 
-#include <chrono>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,9 +24,11 @@ struct OpenPlan {
 struct DeploymentState {
   // Throws Error if there is none.
   const ShardState& ShardWith(ShardId shard) const;
+  // It may also be one that joins by `plan`.
+  const ShardState& ShardWith(ShardId shard, const Plan& plan) const;
 
   bool cluster = false;
-  std::string id;  // empty for a cluster
+  MapPtr stored;  // null for a cluster, and for plain shards that have no map yet
   uint64_t epoch = 0;
   std::vector<ShardState> shards;  // by ascending id
   SlotMap slots;
@@ -38,16 +38,8 @@ struct DeploymentState {
   std::vector<std::string> faults;
 };
 
-struct HistoryEntry {
-  uint64_t epoch = 0;
-  std::chrono::system_clock::time_point time;
-  std::string admin;
-  std::string change;
-};
-
 // A set of shards of either kind, as keywayctl's commands see it. A command calls Lock if it will
-// change something, then Read, then the rest. Failures are thrown as Error; what a kind of backend
-// cannot do is a UsageError that says so.
+// change something, then Read, then the rest. Failures are thrown as Error.
 //
 // Proxies and their epochs are not here: they are read off the shards' client lists in the same way
 // for both kinds.
@@ -66,7 +58,7 @@ class Deployment {
   // Looks at servers that are to join, and gives each the id that it will have. Changes nothing.
   // Throws if one is unreachable, a replica, of the wrong kind, or of another deployment.
   virtual Task<std::vector<ShardState>> Inspect(std::vector<Address> servers) = 0;
-  // Throws, naming the cause, if the plan cannot work. Changes nothing.
+  // Throws, naming the cause, if the plan cannot work, but for lack of memory. Changes nothing.
   virtual Task<> Check(const Plan& plan, const MoveOptions& options) = 0;
   // Carries out a plan that Check passed. No other is open.
   virtual Task<> Execute(const Plan& plan, const MoveOptions& options, Progress& progress) = 0;
@@ -74,20 +66,8 @@ class Deployment {
   virtual Task<> Resume(const MoveOptions& options, Progress& progress) = 0;
   virtual Task<> Abort(const MoveOptions& options, Progress& progress) = 0;
 
-  // Gives a shard's slots to another server, without copying a key.
-  virtual Task<> Replace(ShardId shard, Address server, const MoveOptions& options) = 0;
   // Asks for a failover, and returns the new primary once there is one.
   virtual Task<Address> Failover(ShardId shard) = 0;
-
-  // Both refuse while keys match. RemovePin is given one of the state's pins.
-  virtual Task<> AddPin(Pin pin, const MoveOptions& options) = 0;
-  virtual Task<> RemovePin(Pin pin, const MoveOptions& options) = 0;
-
-  virtual Task<std::string> ExportMap() = 0;
-  // Neither Lock nor Read comes before this one, since the shards may have lost their map.
-  virtual Task<> ImportMap(std::string text, const MoveOptions& options) = 0;
-  // The oldest first.
-  virtual Task<std::vector<HistoryEntry>> History() = 0;
 };
 
 // Such as "database 3" or "prefix 'rq:'".
@@ -95,9 +75,5 @@ std::string DescribePin(const Pin& pin);
 
 // How this process is known to other admins and in the history: "user@host:pid", with no space.
 const std::string& AdminName();
-
-// Neither does any I/O yet. The loop and the config must outlive the result.
-std::unique_ptr<Deployment> OpenPlainShards(Loop& loop, const Config& config);
-std::unique_ptr<Deployment> OpenCluster(Loop& loop, const Config& config);
 
 }  // namespace keyway

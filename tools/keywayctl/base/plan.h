@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/slots/slot_map.h"
+#include "common/topology/stored_map.h"
 #include "tools/keywayctl/base/state.h"
 
 namespace keyway {
@@ -13,14 +13,6 @@ namespace keyway {
 inline bool Contains(const std::vector<ShardId>& shards, ShardId shard) {
   return std::ranges::find(shards, shard) != shards.end();
 }
-
-struct Transfer {
-  ShardId source = 0;
-  ShardId target = 0;
-  SlotSet slots;
-
-  bool operator==(const Transfer&) const = default;
-};
 
 // A change of the deployment, done in the order of these members. No slot is in two transfers, and
 // no two transfers have the same source and target.

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string>
 #include <vector>
 
 #include "common/net/address.h"
 #include "common/slots/slot_map.h"
+#include "common/topology/server_info.h"
 
 namespace keyway {
 
@@ -16,6 +16,8 @@ struct ShardState {
   void ReadInfo(std::string_view info);
   int64_t TotalKeys() const;
   int64_t MeanKeyBytes() const { return keys.empty() ? 0 : data_bytes / TotalKeys(); }
+  // Throws Error if it did not answer before, or does not now.
+  Task<std::unique_ptr<Connection>> Connect(Loop& loop, const Access& access) const;
 
   ShardId id = 0;
   Address address;  // what users call it; may be a Sentinel address
@@ -24,7 +26,7 @@ struct ShardState {
   double weight = 1;    // as the last rebalance by weight left it
   std::string failure;  // why it did not answer; if set, the figures are unknown
 
-  std::map<int, int64_t> keys;  // by database, for those that have any
+  KeyCounts keys;
   int64_t used_bytes = 0;
   int64_t data_bytes = 0;  // the part of `used_bytes` that keys account for
   int64_t max_bytes = 0;   // 0: no limit

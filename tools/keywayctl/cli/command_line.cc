@@ -26,8 +26,9 @@ constexpr const char* kOther = "Other commands";
 void SplitLists(std::vector<std::string>& words) {
   for (const std::string& word : std::exchange(words, {})) {
     const bool has_login = word.find('@') != std::string::npos;
-    for (const std::string_view item : Split(word, has_login ? '\0' : ','))
+    for (const std::string_view item : Split(word, has_login ? '\0' : ',')) {
       words.emplace_back(item);
+    }
   }
 }
 

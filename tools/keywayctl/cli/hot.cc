@@ -15,11 +15,7 @@ constexpr int kOk = 200;
 constexpr size_t kLongestTextBytes = 1024;
 
 std::string Fetch(const Address& admin, const Config& config) {
-  httplib::Client client(admin.is_unix() ? admin.path : admin.host, admin.port);
-  if (admin.is_unix()) {
-    client.set_address_family(AF_UNIX);
-    client.set_default_headers({{"Host", "localhost"}});
-  }
+  httplib::Client client(admin.host, admin.port);
   client.set_connection_timeout(config.access.timeout);
   client.set_read_timeout(config.access.timeout);
   if (!config.admin_token.empty()) client.set_bearer_token_auth(config.admin_token);
@@ -52,8 +48,9 @@ Task<> Hot(AdminSession& session) {
     for (Table& table : tables) {
       for (const nlohmann::json& item : report.at(table.name)) {
         std::vector<Cell>& row = table.rows.emplace_back();
-        for (const std::string& column : table.columns)
+        for (const std::string& column : table.columns) {
           row.push_back(ToCell(column, item.at(column)));
+        }
       }
     }
   } catch (const nlohmann::json::exception&) {

@@ -39,10 +39,7 @@ void AppendStrays(Table& table, const ShardState& shard, const ShardAudit& audit
 
 void ShowPlan(Output& output, const DeploymentState& state, const Plan& plan,
               std::span<const Load> estimates) {
-  const auto address_of = [&](ShardId id) {
-    const auto joiner = std::ranges::find(plan.joining, id, &ShardState::id);
-    return joiner != plan.joining.end() ? joiner->address : state.ShardWith(id).address;
-  };
+  const auto address_of = [&](ShardId id) { return state.ShardWith(id, plan).address; };
   std::vector<Address> joining;
   std::vector<Address> replicas;
   for (const ShardState& shard : plan.joining) {

@@ -91,14 +91,14 @@ Task<> Status(AdminSession& session) {
   const DeploymentState& state = session.state;
   Output& output = session.output;
   output.Set("backend", Cell::Text(state.cluster ? "cluster" : "shards"));
-  output.Set("deployment", Cell::Text(state.id));
+  output.Set("deployment", state.stored ? Cell::Text(state.stored->deployment) : Cell());
   output.Set("epoch", Cell::Number(state.epoch));
   if (state.cluster) {
     output.Print(fmt::format("Cluster, epoch {}\n", state.epoch));
-  } else if (state.epoch == 0) {
+  } else if (!state.stored) {
     output.Print("No map is stored yet. The first will be:\n");
   } else {
-    output.Print(fmt::format("Deployment {}, epoch {}\n", state.id, state.epoch));
+    output.Print(fmt::format("Deployment {}, epoch {}\n", state.stored->deployment, state.epoch));
   }
   output.Show(ShardTable(state));
   output.Show(PinTable(state.pins));
@@ -166,15 +166,16 @@ Task<> Check(AdminSession& session) {
 }
 
 Task<> History(AdminSession& session) {
+  session.RequirePlain("keeps no history; the proxies log each change that they see");
   co_await session.Read();
-  const std::vector<HistoryEntry> entries = co_await session.deployment->History();
+  const MapPtr& map = session.state.stored;
   Table table{"history", {"epoch", "time", "admin", "change"}};
-  for (const HistoryEntry& entry : entries) {
-    table.rows.push_back({Cell::Number(entry.epoch), Cell::Time(entry.time), Quoted(entry.admin),
-                          Quoted(entry.change)});
+  for (const Change& change : map ? map->history : std::vector<Change>()) {
+    table.rows.push_back({Cell::Number(change.epoch), Cell::Time(change.unix_seconds),
+                          Quoted(change.admin), Quoted(change.what)});
   }
   session.output.Show(table);
-  if (entries.empty()) session.output.Conclude("No change is on record.");
+  if (table.rows.empty()) session.output.Conclude("No change is on record.");
 }
 
 }  // namespace keyway::command

@@ -8,6 +8,7 @@
 #include "common/base/text.h"
 #include "tools/keywayctl/cli/commands.h"
 #include "tools/keywayctl/cli/plan_table.h"
+#include "tools/keywayctl/copy/checks.h"
 #include "tools/keywayctl/output/progress_printer.h"
 #include "tools/keywayctl/planner/planner.h"
 
@@ -33,17 +34,24 @@ std::map<ShardId, double> StoredWeights(const DeploymentState& state) {
   return weights;
 }
 
-// Shows the plan with estimates, and returns their sum.
-Task<Load> Present(AdminSession& session, const Plan& plan) {
+// One for each transfer.
+Task<std::vector<Load>> Estimate(AdminSession& session, const Plan& plan) {
   std::vector<Load> estimates;
-  Load total;
   ShardId sampled = kNoShard;
   SlotLoads loads;
   for (const Transfer& transfer : plan.transfers) {
     if (std::exchange(sampled, transfer.source) != transfer.source) {
       loads = co_await session.inspector.Sample(session.state.ShardWith(transfer.source));
     }
-    const Load& load = estimates.emplace_back(loads.Sum(transfer.slots));
+    estimates.push_back(loads.Sum(transfer.slots));
+  }
+  co_return estimates;
+}
+
+// Shows the plan, and returns the sum of its estimates.
+Load Present(AdminSession& session, const Plan& plan, std::span<const Load> estimates) {
+  Load total;
+  for (const Load& load : estimates) {
     total.keys += load.keys;
     total.bytes += load.bytes;
   }
@@ -52,7 +60,16 @@ Task<Load> Present(AdminSession& session, const Plan& plan) {
                                    FormatCount(CountSlots(plan), "slot"),
                                    FormatCount(total.keys, "key"), FormatBytes(total.bytes)));
   if (!plan.weights.empty()) session.output.Print("The new weights will be stored.");
-  co_return total;
+  return total;
+}
+
+void CheckRoomOnTargets(const DeploymentState& state, const Plan& plan,
+                        std::span<const Load> estimates) {
+  std::map<ShardId, int64_t> arriving;
+  for (size_t i = 0; i < estimates.size(); ++i) {
+    arriving[plan.transfers[i].target] += estimates[i].bytes;
+  }
+  for (const auto& [target, bytes] : arriving) CheckRoom(state.ShardWith(target, plan), bytes);
 }
 
 Task<> Carry(AdminSession& session, const Plan& plan) {
@@ -61,8 +78,10 @@ Task<> Carry(AdminSession& session, const Plan& plan) {
     session.output.Conclude("Nothing to do.");
     co_return;
   }
-  const Load total = co_await Present(session, plan);
+  const std::vector<Load> estimates = co_await Estimate(session, plan);
+  const Load total = Present(session, plan, estimates);
   co_await session.deployment->Check(plan, session.arguments.move);
+  if (!session.arguments.move.allow_low_memory) CheckRoomOnTargets(session.state, plan, estimates);
   const bool confirmed = co_await session.Confirm();
   if (!confirmed) co_return;
   ProgressPrinter progress(session.loop, session.output, CountSlots(plan), total.keys);
@@ -180,8 +199,9 @@ Task<> Add(AdminSession& session) {
   std::vector<Address> all = servers;
   all.insert(all.end(), replicas.begin(), replicas.end());
   for (const Address& server : all) {
-    if (std::ranges::count(all, server) > 1)
+    if (std::ranges::count(all, server) > 1) {
       throw UsageError(server.ToString() + " is given twice");
+    }
     const ShardState* member = co_await session.FindServer(server, Among::kAllServers);
     if (member == nullptr) continue;
     throw Error(fmt::format("{} is part of shard {} already; `keywayctl rebalance` evens out slots",
@@ -252,7 +272,8 @@ Task<> Rebalance(AdminSession& session) {
 Task<> Resume(AdminSession& session) {
   const Plan* plan = co_await FindOpenPlan(session);
   if (plan == nullptr) co_return;
-  const Load total = co_await Present(session, *plan);
+  const std::vector<Load> estimates = co_await Estimate(session, *plan);
+  const Load total = Present(session, *plan, estimates);
   const bool confirmed = co_await session.Confirm();
   if (!confirmed) co_return;
   ProgressPrinter progress(session.loop, session.output, CountSlots(*plan), total.keys);
@@ -267,10 +288,8 @@ Task<> Abort(AdminSession& session) {
   session.output.Print("This will be given up. Slots that have moved stay where they are now.");
   const bool confirmed = co_await session.Confirm();
   if (!confirmed) co_return;
-  {
-    ProgressPrinter progress(session.loop, session.output, 0, 0);
-    co_await session.deployment->Abort(session.arguments.move, progress);
-  }
+  ProgressPrinter progress(session.loop, session.output);
+  co_await session.deployment->Abort(session.arguments.move, progress);
   session.output.Conclude("The plan is given up.");
 }
 

@@ -8,6 +8,8 @@
 
 #include "common/base/text.h"
 #include "common/net/resolver.h"
+#include "tools/keywayctl/cluster/cluster_deployment.h"
+#include "tools/keywayctl/plain/plain_deployment.h"
 
 namespace keyway {
 namespace {
@@ -53,7 +55,7 @@ AdminSession::AdminSession(Loop& event_loop, const Arguments& given, const Confi
       arguments(given),
       config(settings),
       output(out),
-      deployment(config.cluster.empty() ? OpenPlainShards(loop, config)
+      deployment(config.cluster.empty() ? std::make_unique<PlainDeployment>(loop, config)
                                         : OpenCluster(loop, config)),
       inspector(loop, config.access, state) {}
 
@@ -68,6 +70,12 @@ void AdminSession::RequireNoOpenPlan() const {
   if (!state.open_plan) return;
   throw Error(fmt::format("a plan is still open ({}): run `keywayctl resume` or `keywayctl abort`",
                           Printable(state.open_plan->rest.summary)));
+}
+
+PlainDeployment& AdminSession::RequirePlain(std::string_view why_not) const {
+  auto* plain = dynamic_cast<PlainDeployment*>(deployment.get());
+  if (plain == nullptr) throw UsageError("a cluster " + std::string(why_not));
+  return *plain;
 }
 
 Task<const ShardState*> AdminSession::FindServer(Address server, Among among) {

@@ -10,6 +10,8 @@
 
 namespace keyway {
 
+class PlainDeployment;
+
 // What every command works with.
 class AdminSession {
  public:
@@ -20,6 +22,9 @@ class AdminSession {
   Task<> LockAndRead();
   // Throws if a plan is open.
   void RequireNoOpenPlan() const;
+
+  // For what only plain shards can do. Throws UsageError: "a cluster " and `why_not`.
+  PlainDeployment& RequirePlain(std::string_view why_not) const;
 
   // The shard that has this server, under any name for it; or null.
   enum class Among { kPrimaries, kAllServers };

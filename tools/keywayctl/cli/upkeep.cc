@@ -12,9 +12,15 @@
 #include "tools/keywayctl/cli/commands.h"
 #include "tools/keywayctl/cli/plan_table.h"
 #include "tools/keywayctl/output/progress_printer.h"
+#include "tools/keywayctl/plain/plain_deployment.h"
 
 namespace keyway::command {
 namespace {
+
+constexpr int kExportIndent = 2;
+constexpr const char* kNoPins =
+    "has no pins, since its nodes work out each key's slot; use hash tags";
+constexpr const char* kNoStoredMap = "keeps its own map, in each node's nodes.conf";
 
 Pin PinOf(const Arguments& arguments) {
   if (arguments.subject.empty() != arguments.database.has_value()) {
@@ -63,10 +69,10 @@ Task<int64_t> PresentAdoption(AdminSession& session) {
 }  // namespace
 
 Task<> Adopt(AdminSession& session) {
+  session.RequirePlain("keeps every key on its owner: nothing to adopt");
   co_await session.Read();
   const DeploymentState& state = session.state;
-  if (state.cluster) throw UsageError("a cluster keeps every key on its owner: nothing to adopt");
-  if (state.epoch != 0) {
+  if (state.stored) {
     throw Error(
         "these shards have a map already, so a misplaced key may be stale, and is never "
         "merged; `keywayctl check` lists such keys");
@@ -101,6 +107,8 @@ Task<> Adopt(AdminSession& session) {
 }
 
 Task<> Replace(AdminSession& session) {
+  PlainDeployment& shards =
+      session.RequirePlain("replaces a lost node by a failover; `keywayctl failover` asks for one");
   const Address server = Address::Parse(session.arguments.target);
   co_await session.LockAndRead();
   const ShardState* shard = co_await session.FindShard(session.arguments.subject);
@@ -110,7 +118,8 @@ Task<> Replace(AdminSession& session) {
       server.ToString()));
   const bool confirmed = co_await session.Confirm();
   if (!confirmed) co_return;
-  co_await session.deployment->Replace(shard->id, server, session.arguments.move);
+  ProgressPrinter progress(session.loop, session.output);
+  co_await shards.Replace(shard->id, server, session.arguments.move, progress);
   session.output.Conclude(fmt::format("Shard {} is now {}.", shard->id, server.ToString()));
 }
 
@@ -127,6 +136,7 @@ Task<> Failover(AdminSession& session) {
 }
 
 Task<> AddPin(AdminSession& session) {
+  PlainDeployment& shards = session.RequirePlain(kNoPins);
   Pin pin = PinOf(session.arguments);
   const Slot hashed = HashSlot(pin.database ? std::to_string(*pin.database) : pin.prefix);
   pin.slot = static_cast<Slot>(session.arguments.slot.value_or(hashed));
@@ -144,11 +154,13 @@ Task<> AddPin(AdminSession& session) {
   session.output.Print(fmt::format("Pinning {} to slot {}.", DescribePin(pin), pin.slot));
   const bool confirmed = co_await session.Confirm(false);
   if (!confirmed) co_return;
-  co_await session.deployment->AddPin(pin, session.arguments.move);
+  ProgressPrinter progress(session.loop, session.output);
+  co_await shards.ChangePin(pin, /*lift=*/false, session.arguments.move, progress);
   session.output.Conclude("Pinned.");
 }
 
 Task<> RemovePin(AdminSession& session) {
+  PlainDeployment& shards = session.RequirePlain(kNoPins);
   const Pin wanted = PinOf(session.arguments);
   co_await session.LockAndRead();
   session.RequireNoOpenPlan();
@@ -157,14 +169,18 @@ Task<> RemovePin(AdminSession& session) {
   session.output.Print(fmt::format("Unpinning {} from slot {}.", DescribePin(*pin), pin->slot));
   const bool confirmed = co_await session.Confirm(false);
   if (!confirmed) co_return;
-  co_await session.deployment->RemovePin(*pin, session.arguments.move);
+  ProgressPrinter progress(session.loop, session.output);
+  co_await shards.ChangePin(*pin, /*lift=*/true, session.arguments.move, progress);
   session.output.Conclude("Unpinned.");
 }
 
 Task<> ExportMap(AdminSession& session) {
+  session.RequirePlain(kNoStoredMap);
   co_await session.Read();
-  std::string text = co_await session.deployment->ExportMap();
-  if (!text.ends_with('\n')) text += '\n';
+  session.RequireNoOpenPlan();
+  const MapPtr& map = session.state.stored;
+  if (!map) throw Error("the shards have no map yet; a proxy makes it when it starts");
+  const std::string text = map->ToText(kExportIndent) + '\n';
   const std::string& path = session.arguments.subject;
   if (path.empty() || path == "-") co_return session.output.Dump(text);
   std::ofstream file(path, std::ios::binary);
@@ -175,8 +191,8 @@ Task<> ExportMap(AdminSession& session) {
 }
 
 Task<> ImportMap(AdminSession& session) {
-  const std::string text = ReadMapText(session.arguments.subject);
-  const StoredMap map = StoredMap::Parse(text);
+  PlainDeployment& shards = session.RequirePlain(kNoStoredMap);
+  const StoredMap map = StoredMap::Parse(ReadMapText(session.arguments.subject));
   Table table{"shards", {"address", "ranges"}};
   for (const Member& member : map.shards) {
     table.rows.push_back({Cell::Server(member.address), RangesCell(map.slots.SlotsOf(member.id))});
@@ -186,7 +202,8 @@ Task<> ImportMap(AdminSession& session) {
   session.output.Show(table);
   const bool confirmed = co_await session.Confirm();
   if (!confirmed) co_return;
-  co_await session.deployment->ImportMap(text, session.arguments.move);
+  ProgressPrinter progress(session.loop, session.output);
+  co_await shards.ImportMap(map, session.arguments.move, progress);
   session.output.Conclude("The map is restored.");
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/base/text.h"
+#include "common/topology/server_info.h"
 #include "tools/keywayctl/base/state.h"
 #include "tools/keywayctl/cluster/migration.h"
 
@@ -23,25 +23,25 @@ constexpr int64_t kMostRetries = 10;
 
 Dialect DialectOf(const Node& node) {
   const Reply& hello = node.server().hello();
-  const std::vector<std::string_view> parts = Split(hello.Field("version").text, '.');
-  const std::pair version(ParseNumber(parts.at(0)).value_or(0),
-                          ParseNumber(parts.at(1)).value_or(0));
+  const std::vector<int> version = VersionNumbers(hello.Field("version").text);
   if (hello.Field("server").text == "valkey") {
-    return version.first >= 9 ? Dialect::kValkey : Dialect::kNone;
+    return version >= std::vector{9} ? Dialect::kValkey : Dialect::kNone;
   }
-  return version >= std::pair<int64_t, int64_t>(8, 4) ? Dialect::kRedis : Dialect::kNone;
+  return version >= std::vector{8, 4} ? Dialect::kRedis : Dialect::kNone;
 }
 
 // The newest first.
 Future<Reply> ListJobs(const Node& node) {
-  if (DialectOf(node) == Dialect::kValkey)
+  if (DialectOf(node) == Dialect::kValkey) {
     return node.server().Call("CLUSTER", "GETSLOTMIGRATIONS");
+  }
   return node.server().Call("CLUSTER", "MIGRATION", "STATUS", "ALL");
 }
 
 Future<Reply> Cancel(const Node& node) {
-  if (DialectOf(node) == Dialect::kValkey)
+  if (DialectOf(node) == Dialect::kValkey) {
     return node.server().Try("CLUSTER", "CANCELSLOTMIGRATIONS");
+  }
   return node.server().Try("CLUSTER", "MIGRATION", "CANCEL", "ALL");
 }
 
@@ -57,8 +57,9 @@ bool HasEnded(const Reply& job) {
 // Returns the node that was asked.
 Task<const Node*> Start(const Migration& migration, const SlotSet& slots) {
   std::vector<Slot> bounds;
-  for (const SlotRange& range : ToRanges(slots))
+  for (const SlotRange& range : ToRanges(slots)) {
     bounds.insert(bounds.end(), {range.first, range.last});
+  }
   const bool valkey = DialectOf(migration.source) == Dialect::kValkey;
   const Node& asked = valkey ? migration.source : migration.target;
   const std::string request = valkey ? resp::Encode("CLUSTER", "MIGRATESLOTS", "SLOTSRANGE", bounds,

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
+#include "tools/keywayctl/planner/planner.h"
 
 namespace keyway {
 namespace {
@@ -19,6 +20,7 @@ std::string ToCode(const ClusterPlan& plan) {
     code += fmt::format("--gain {} {}\n", target, FormatSlots(slots));
   }
   for (const std::string& id : plan.leaving) code += fmt::format("--leave {}\n", id);
+  for (const std::string& id : plan.restrained) code += fmt::format("--restrain {}\n", id);
   return code + fmt::format("redis.register_function('{}', function() end)\n", kPlanLibrary);
 }
 
@@ -30,6 +32,7 @@ ClusterPlan FromCode(std::string_view code) {
     if (name == "--summary") plan.summary = value;
     if (name == "--admin") plan.admin = value;
     if (name == "--leave") plan.leaving.push_back(value);
+    if (name == "--restrain") plan.restrained.insert(value);
     if (name != "--gain") continue;
     const std::optional<SlotSet> slots = ParseSlots(value.substr(value.find(' ') + 1));
     if (!slots) throw Error(fmt::format("the function library {} is damaged", kPlanLibrary));
@@ -47,6 +50,15 @@ Task<std::vector<Reply>> AskPrimaries(Nodes& nodes, std::string request) {
   std::vector<Reply> replies;
   for (Future<Reply>& reply : pending) replies.push_back(co_await reply);
   co_return replies;
+}
+
+void Append(std::vector<Transfer>& transfers, const Transfer& more) {
+  for (Transfer& transfer : transfers) {
+    if (transfer.source != more.source || transfer.target != more.target) continue;
+    transfer.slots |= more.slots;
+    return;
+  }
+  transfers.push_back(more);
 }
 
 }  // namespace
@@ -69,8 +81,43 @@ Task<bool> StorePlan(Nodes& nodes, const ClusterPlan& plan) {
 Task<> ErasePlan(Nodes& nodes) {
   co_await AskPrimaries(nodes, resp::Encode("FUNCTION", "DELETE", kPlanLibrary));
   const std::optional<ClusterPlan> left = co_await LoadPlan(nodes);
-  if (left)
+  if (left) {
     throw Error(fmt::format("a node refuses to delete the function library {}", kPlanLibrary));
+  }
+}
+
+std::vector<Transfer> HalfMoved(Nodes& nodes) {
+  const SlotMap owners = nodes.Owners();
+  std::map<Slot, std::pair<ShardId, ShardId>> routes;
+  for (const Node* node : nodes.Primaries()) {
+    for (const auto& [slot, other] : node->self.migrating) {
+      routes.try_emplace(slot, nodes.ShardOf(*node), nodes.ShardWith(other));
+    }
+    for (const auto& [slot, other] : node->self.importing) {
+      routes[slot] = {owners.OwnerOf(slot), nodes.ShardOf(*node)};
+    }
+  }
+  std::vector<Transfer> transfers;
+  for (const auto& [slot, route] : routes) {
+    const auto [source, target] = route;
+    if (source == kNoShard || target == kNoShard || source == target) continue;
+    Append(transfers, {source, target, SlotSet().set(slot)});
+  }
+  return transfers;
+}
+
+std::vector<Transfer> Remaining(Nodes& nodes, const ClusterPlan& plan) {
+  std::vector<Transfer> transfers = HalfMoved(nodes);
+  SlotSet half_moved;
+  for (const Transfer& transfer : transfers) half_moved |= transfer.slots;
+  for (const auto& [id, slots] : plan.gains) {
+    const ShardId target = nodes.ShardWith(id);
+    if (target == kNoShard) continue;
+    for (const Transfer& transfer : PlanMove(nodes.Owners(), slots & ~half_moved, target)) {
+      Append(transfers, transfer);
+    }
+  }
+  return transfers;
 }
 
 }  // namespace keyway

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "common/base/text.h"
 #include "common/net/resolver.h"
-#include "common/topology/server_facts.h"
+#include "common/topology/provision.h"
+#include "common/topology/server_info.h"
 #include "tools/keywayctl/cluster/cluster_plan.h"
 
 namespace keyway {
@@ -135,7 +135,7 @@ Task<Address> PromoteReplica(Nodes& nodes, const Node& primary) {
   for (const Node* replica : nodes.ReplicasOf(primary)) {
     if (!replica->failure.empty()) continue;
     const Reply info = co_await replica->server().Call("INFO", "replication");
-    const int64_t offset = ParseNumber(InfoField(info.text, "slave_repl_offset")).value_or(0);
+    const int64_t offset = InfoNumber(info.text, "slave_repl_offset");
     if (offset <= best_offset) continue;
     best = replica;
     best_offset = offset;

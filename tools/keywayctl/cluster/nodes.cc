@@ -55,8 +55,7 @@ Task<ClusterView> Nodes::AskSeeds() {
   for (const Address& seed : config_.cluster) {
     try {
       const Node node = co_await Open(seed);
-      const auto owns_slots = [](const ClusterNode& other) { return other.slots.any(); };
-      if (std::ranges::any_of(node.view.nodes, owns_slots)) co_return node.view;
+      if (node.view.HasOwners()) co_return node.view;
       failure = seed.ToString() + " knows of no node that owns a slot";
     } catch (const UsageError&) {
       throw;
@@ -93,8 +92,9 @@ Task<> Nodes::Survey() {
   for (const Node* witness : All()) {
     for (const ClusterNode& rumour : witness->view.nodes) {
       Node* node = Find(rumour.id);
-      if (witness->failure.empty() && node != nullptr && !node->failure.empty())
+      if (witness->failure.empty() && node != nullptr && !node->failure.empty()) {
         node->self = rumour;
+      }
     }
   }
 }
@@ -132,12 +132,6 @@ Node* Nodes::Find(const std::string& id) {
   return found == nodes_.end() ? nullptr : &found->second;
 }
 
-Node& Nodes::At(const std::string& id) {
-  Node* node = Find(id);
-  if (node == nullptr) throw Error("the cluster has no node " + id);
-  return *node;
-}
-
 Node& Nodes::OfShard(ShardId shard) {
   for (Node* node : All()) {
     if (node->self.is_primary() && ShardOf(*node) == shard) return *node;
@@ -164,6 +158,12 @@ std::vector<Node*> Nodes::ReplicasOf(const Node& primary) {
   std::vector<Node*> replicas = All();
   std::erase_if(replicas, [&](const Node* node) { return node->self.primary_id != primary.id(); });
   return replicas;
+}
+
+ShardId Nodes::ShardWith(const std::string& id) {
+  const Node* node = Find(id);
+  if (node != nullptr && !node->self.is_primary()) node = Find(node->self.primary_id);
+  return std::ranges::count(Primaries(), node) > 0 ? ShardOf(*node) : kNoShard;
 }
 
 SlotMap Nodes::Owners() {

@@ -48,8 +48,7 @@ class Nodes {
   const Node* Dissenter();
 
   Node* Find(const std::string& id);
-  // These throw Error if there is none.
-  Node& At(const std::string& id);
+  // Throws Error if there is none.
   Node& OfShard(ShardId shard);
   std::vector<Node*> All();
   // Leaves out dead ones that own nothing, as a failover leaves behind.
@@ -57,6 +56,8 @@ class Nodes {
   std::vector<Node*> ReplicasOf(const Node& primary);
 
   ShardId ShardOf(const Node& node) { return ids_.Of(node.id()); }
+  // The shard that a node is in now, also after a failover; or kNoShard.
+  ShardId ShardWith(const std::string& id);
   SlotMap Owners();
 
   Loop& loop() const { return loop_; }

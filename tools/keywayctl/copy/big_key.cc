@@ -8,6 +8,7 @@
 
 #include "common/base/text.h"
 #include "common/resp/reply_framer.h"
+#include "common/topology/server_info.h"
 #include "tools/keywayctl/copy/big_stream.h"
 #include "tools/keywayctl/copy/copier.h"
 #include "tools/keywayctl/copy/partial_key.h"
@@ -170,7 +171,7 @@ Task<> Build(PartialKey& copy, std::string_view type) {
 
 Task<int64_t> CountEvictions(Connection& server) {
   const Reply stats = co_await server.Call("INFO", "stats");
-  co_return InfoNumber(stats, "evicted_keys");
+  co_return InfoNumber(stats.text, "evicted_keys");
 }
 
 Task<> BuildAndCommit(PartialKey& copy, std::string_view type) {

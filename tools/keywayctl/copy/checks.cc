@@ -6,6 +6,8 @@
 #include <set>
 
 #include "common/base/text.h"
+#include "common/topology/peers.h"
+#include "common/topology/server_info.h"
 #include "tools/keywayctl/copy/ends.h"
 #include "tools/keywayctl/copy/key_scanner.h"
 #include "tools/keywayctl/copy/payload.h"
@@ -13,9 +15,8 @@
 namespace keyway {
 namespace {
 
-constexpr size_t kSampleKeys = 10'000;
 // A client that has been quiet for longer is taken to have stopped writing.
-constexpr int64_t kLatelySeconds = 60;
+constexpr std::chrono::seconds kLately{60};
 constexpr std::string_view kOwnNamePrefix = "keyway";
 
 std::string Describe(const Connection& server) {
@@ -55,13 +56,6 @@ Task<> CheckModules(Connection& source, Connection& target) {
   }
 }
 
-Task<ShardState> ReadState(Connection& server) {
-  const Reply info = co_await server.Call("INFO", "memory", "keyspace");
-  ShardState state{.address = server.address()};
-  state.ReadInfo(info.text);
-  co_return state;
-}
-
 Task<bool> Writes(Connection& server, std::string command) {
   for (const std::string_view opaque : {"eval", "evalsha", "fcall", "exec"}) {
     if (command == opaque) co_return true;
@@ -78,29 +72,15 @@ Task<bool> Writes(Connection& server, std::string command) {
 }  // namespace
 
 Task<> CheckTarget(Connection& source, Connection& target) {
-  const std::string name = target.address().ToString();
-  const Reply info = co_await target.Call("INFO", "replication", "cluster");
-  if (InfoNumber(info, "cluster_enabled") != 0) {
-    throw Error(name + " is in cluster mode; a shard must be a plain server");
-  }
-  if (InfoField(info.text, "role") != "master") {
-    throw Error(name + " is a replica; a shard must be a primary");
-  }
   co_await CheckPayloads(source, target);
   co_await CheckModules(source, target);
-  const std::map<int, uint64_t> in_use = co_await CountKeys(source);
+  const KeyCounts in_use = co_await CountKeys(source);
   Ends ends{source, target};
   if (!in_use.empty()) co_await ends.RequireDatabase(in_use.rbegin()->first);
-  co_await target.Call("SELECT", 0);
 }
 
-Task<> CheckNoKeys(Connection& target, SlotSet slots, Pins pins) {
-  KeyScanner scanner(target, InSlots(slots, pins));
-  std::optional<KeyBatch> batch;
-  do {
-    batch = co_await scanner.Next();
-  } while (batch && batch->keys.empty());
-  co_await target.Call("SELECT", 0);
+Task<> CheckNoKeys(Connection& target, SlotSet slots, Pins pins, const StopRequest& stop) {
+  const std::optional<KeyBatch> batch = co_await FindKeys(target, InSlots(slots, pins), stop);
   if (!batch) co_return;
   const std::string& key = batch->keys[0];
   throw Error(fmt::format(
@@ -110,32 +90,8 @@ Task<> CheckNoKeys(Connection& target, SlotSet slots, Pins pins) {
       pins.SlotOf(key, batch->database)));
 }
 
-Task<uint64_t> EstimateBytes(Connection& source, SlotSet slots, Pins pins) {
-  KeyScanner scanner(source);
-  uint64_t sampled_bytes = 0;
-  uint64_t moving_bytes = 0;
-  std::optional<KeyBatch> batch;
-  while (scanner.listed() < kSampleKeys) {
-    batch = co_await scanner.Next();
-    if (!batch) break;
-    Batch request(batch->database);
-    for (const std::string& key : batch->keys) request.Add("MEMORY", "USAGE", key);
-    Replies replies = co_await request.Call(source);
-    for (const std::string& key : batch->keys) {
-      const int64_t bytes = IntegerIn(replies.Next(), 0);
-      sampled_bytes += bytes;
-      if (slots[pins.SlotOf(key, batch->database)]) moving_bytes += bytes;
-    }
-  }
-  co_await source.Call("SELECT", 0);
-  if (!batch || moving_bytes == 0) co_return moving_bytes;
-  const ShardState state = co_await ReadState(source);
-  const double share = static_cast<double>(moving_bytes) / static_cast<double>(sampled_bytes);
-  co_return static_cast<uint64_t>(share * static_cast<double>(state.data_bytes));
-}
-
-void CheckRoom(const ShardState& target, uint64_t bytes) {
-  const int64_t needed = target.used_bytes + static_cast<int64_t>(bytes);
+void CheckRoom(const ShardState& target, int64_t bytes) {
+  const int64_t needed = target.used_bytes + bytes;
   if (target.max_bytes == 0 || needed <= target.max_bytes - target.max_bytes / 4) return;
   const auto mebibytes = [](int64_t count) { return static_cast<double>(count) / (1 << 20); };
   throw Error(fmt::format(
@@ -144,19 +100,12 @@ void CheckRoom(const ShardState& target, uint64_t bytes) {
       target.address.ToString(), mebibytes(needed), mebibytes(target.max_bytes)));
 }
 
-Task<> CheckRoom(Connection& target, uint64_t bytes) {
-  const ShardState state = co_await ReadState(target);
-  CheckRoom(state, bytes);
-}
-
 Task<> CheckNoDirectWriters(Connection& source) {
-  const Reply clients = co_await source.Call("CLIENT", "LIST", "TYPE", "normal");
+  const std::vector<Peer> peers = co_await ListPeers(source);
   std::map<std::string, std::string> address_by_command;
-  for (const std::string_view client : Split(clients.text, '\n')) {
-    if (PairField(client, "name").starts_with(kOwnNamePrefix)) continue;
-    const bool blocked = PairField(client, "flags").find('b') != std::string_view::npos;
-    if (!blocked && ParseNumber(PairField(client, "idle")).value_or(0) > kLatelySeconds) continue;
-    address_by_command.emplace(PairField(client, "cmd"), PairField(client, "addr"));
+  for (const Peer& peer : peers) {
+    if (peer.name.starts_with(kOwnNamePrefix) || (!peer.blocked && peer.idle > kLately)) continue;
+    address_by_command.emplace(peer.last_command, peer.address);
   }
   for (const auto& [command, address] : address_by_command) {
     const bool writes = co_await Writes(source, command);

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/topology/server_facts.h"
+#include "common/topology/server_info.h"
 
 namespace keyway {
 namespace {
@@ -18,7 +18,7 @@ enum class Persistence : uint8_t { kNone, kSnapshots, kAppendOnly };
 
 Task<Persistence> PersistenceOf(Connection& server) {
   const Reply info = co_await server.Call("INFO", "persistence");
-  if (InfoNumber(info, "aof_enabled") != 0) co_return Persistence::kAppendOnly;
+  if (InfoNumber(info.text, "aof_enabled") != 0) co_return Persistence::kAppendOnly;
   const std::string save_points = co_await ReadSetting(server, "save");
   co_return save_points.empty() ? Persistence::kNone : Persistence::kSnapshots;
 }
@@ -28,7 +28,7 @@ Task<Reply> WaitForZero(Loop& loop, Connection& server, std::string_view field,
                         const StopRequest& stop) {
   while (true) {
     Reply info = co_await server.Call("INFO", "persistence");
-    if (InfoNumber(info, field) == 0) co_return info;
+    if (InfoNumber(info.text, field) == 0) co_return info;
     stop.ThrowIfRequested();
     co_await Sleep(loop, kDurabilityPollPeriod);
   }

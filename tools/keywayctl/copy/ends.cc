@@ -5,7 +5,8 @@
 #include <algorithm>
 
 #include "common/base/text.h"
-#include "common/topology/server_facts.h"
+#include "common/topology/server_info.h"
+#include "common/topology/topology.h"
 
 namespace keyway {
 namespace {
@@ -77,10 +78,6 @@ uint64_t Pace::Limit(uint64_t wanted) const {
 Task<> Pace::Spend(uint64_t bytes) const {
   if (progress != nullptr) progress->Copied(0, static_cast<int64_t>(bytes));
   if (throttle != nullptr) co_await throttle->Spend(bytes);
-}
-
-int64_t InfoNumber(const Reply& info, std::string_view name) {
-  return ParseNumber(InfoField(info.text, name)).value_or(0);
 }
 
 int64_t UnixMicroseconds(const Reply& time) {

@@ -49,8 +49,6 @@ struct Pace {
   std::function<bool()> give_up;  // asked between the pieces of a big key; may throw
 };
 
-// A number in the text of INFO, or 0.
-int64_t InfoNumber(const Reply& info, std::string_view name);
 // The answer to TIME.
 int64_t UnixMicroseconds(const Reply& time);
 

@@ -1,9 +1,6 @@
 #include "tools/keywayctl/copy/key_scanner.h"
 
-#include <algorithm>
-
 #include "common/resp/reply_framer.h"
-#include "tools/keywayctl/base/state.h"
 #include "tools/keywayctl/copy/ends.h"
 
 namespace keyway {
@@ -20,17 +17,9 @@ KeyFilter InSlots(const SlotSet& slots, const Pins& pins) {
   };
 }
 
-Task<std::map<int, uint64_t>> CountKeys(Connection& server) {
-  const Reply info = co_await server.Call("INFO", "keyspace");
-  ShardState state;
-  state.ReadInfo(info.text);
-  co_return std::map<int, uint64_t>(state.keys.begin(), state.keys.end());
-}
-
 Task<std::optional<KeyBatch>> KeyScanner::Next() {
   if (!databases_) {
     databases_ = co_await CountKeys(server_);
-    for (const auto& [database, count] : *databases_) total_ += count;
     Request("0");
   }
   if (databases_->empty()) co_return std::nullopt;
@@ -43,7 +32,6 @@ Task<std::optional<KeyBatch>> KeyScanner::Next() {
   Request(cursor);
 
   Encoded names = ElementsIn(page);
-  listed_ += names.count;
   while (!names.bytes.empty()) {
     const std::string_view key = BulkIn(TakeReply(names.bytes));
     if (!filter_ || filter_(key, batch.database)) batch.keys.emplace_back(key);
@@ -51,16 +39,21 @@ Task<std::optional<KeyBatch>> KeyScanner::Next() {
   co_return batch;
 }
 
-double KeyScanner::progress() const {
-  if (databases_ && databases_->empty()) return 1;
-  return std::min(1.0, static_cast<double>(listed_) / static_cast<double>(total_ + 1));
-}
-
 void KeyScanner::Request(std::string_view cursor) {
-  if (!databases_ || databases_->empty()) return;
+  if (databases_->empty()) return;
   Batch request(databases_->begin()->first);
   request.Add("SCAN", cursor, "COUNT", kKeysPerPage);
   page_ = request.Call(server_);
+}
+
+Task<std::optional<KeyBatch>> FindKeys(Connection& server, KeyFilter filter,
+                                       const StopRequest& stop) {
+  KeyScanner scanner(server, std::move(filter));
+  while (true) {
+    stop.ThrowIfRequested();
+    std::optional<KeyBatch> batch = co_await scanner.Next();
+    if (!batch || !batch->keys.empty()) co_return batch;
+  }
 }
 
 Batch UnlinkRequest(const KeyBatch& batch) {

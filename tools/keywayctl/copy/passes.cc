@@ -139,7 +139,7 @@ Task<> Passes::CopyBatch(Window& window, KeyBatch batch, Hints hints, Pace pace)
 // The databases are listed after the names were taken, so none that they were written in is missed.
 Task<> Passes::StartWritten(Window& window, const std::vector<WrittenKey>& written) {
   if (written.empty()) co_return;
-  const std::map<int, uint64_t> in_use = co_await CountKeys(ends_.source);
+  const KeyCounts in_use = co_await CountKeys(ends_.source);
   std::set<int> databases = ends_.databases;
   for (const auto& [database, count] : in_use) databases.insert(database);
   const Hints no_hints;

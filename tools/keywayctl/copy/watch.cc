@@ -1,6 +1,7 @@
 #include "tools/keywayctl/copy/watch.h"
 
 #include "common/base/text.h"
+#include "common/topology/server_info.h"
 #include "common/topology/topology.h"
 #include "tools/keywayctl/copy/copier.h"
 
@@ -39,7 +40,7 @@ Task<> Watch::Start() {
   // It opts in to no key, so it hears only of flushes.
   co_await target_->Call("CLIENT", "TRACKING", "ON", "OPTIN");
   const Reply stats = co_await target_->Call("INFO", "stats");
-  evictions_ = InfoNumber(stats, "evicted_keys");
+  evictions_ = InfoNumber(stats.text, "evicted_keys");
   started_ = true;
 }
 
@@ -81,7 +82,7 @@ Task<> Watch::VerifyTarget() {
 
 Task<> Watch::InspectTarget() {
   const Reply info = co_await target_->Call("INFO", "stats", "replication");
-  if (InfoNumber(info, "evicted_keys") != evictions_) Void(*target_, "evicted keys");
+  if (InfoNumber(info.text, "evicted_keys") != evictions_) Void(*target_, "evicted keys");
   if (InfoField(info.text, "role") != "master") Void(*target_, "became a replica");
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "common/topology/link_name.h"
 #include "common/topology/topology.h"
@@ -11,7 +12,7 @@
 namespace keyway {
 namespace {
 
-constexpr int64_t kSampleKeys = 4000;
+constexpr int64_t kSampleKeys = 10000;
 constexpr size_t kMostExamples = 10;
 
 // From the selected database, which holds `count` keys.
@@ -50,13 +51,8 @@ Load SlotLoads::Sum(const SlotSet& slots) const {
   return {std::llround(key_sum), std::llround(byte_sum)};
 }
 
-Task<std::unique_ptr<Connection>> Inspector::Connect(const ShardState& shard) {
-  if (!shard.failure.empty()) throw Error(shard.failure);
-  return Connection::Open(loop_, shard.primary, access_, "keywayctl-inspector");
-}
-
 Task<std::vector<Peer>> Inspector::PeersOf(const ShardState& shard) {
-  const std::unique_ptr<Connection> server = co_await Connect(shard);
+  const std::unique_ptr<Connection> server = co_await shard.Connect(loop_, access_);
   co_return co_await ListPeers(*server);
 }
 
@@ -94,7 +90,7 @@ Task<> Inspector::Weigh(Connection& server, int database, const std::vector<std:
 }
 
 Task<SlotLoads> Inspector::Sample(const ShardState& shard) {
-  const std::unique_ptr<Connection> server = co_await Connect(shard);
+  const std::unique_ptr<Connection> server = co_await shard.Connect(loop_, access_);
   SlotLoads loads;
   for (const auto& [database, count] : shard.keys) {
     co_await server->Call("SELECT", database);
@@ -102,12 +98,16 @@ Task<SlotLoads> Inspector::Sample(const ShardState& shard) {
     const double factor = std::max(1.0, static_cast<double>(count) / kSampleKeys);
     co_await Weigh(*server, database, keys, factor, loads);
   }
+  // A sample can miss the few big keys that take most of the memory, but their bytes are somewhere.
+  const double seen = std::reduce(loads.bytes.begin(), loads.bytes.end());
+  if (shard.TotalKeys() <= kSampleKeys || seen == 0) co_return loads;
+  for (double& bytes : loads.bytes) bytes *= static_cast<double>(shard.data_bytes) / seen;
   co_return loads;
 }
 
 Task<SlotLoads> Inspector::Measure(const ShardState& shard) {
-  const std::unique_ptr<Connection> scanning = co_await Connect(shard);
-  const std::unique_ptr<Connection> weighing = co_await Connect(shard);
+  const std::unique_ptr<Connection> scanning = co_await shard.Connect(loop_, access_);
+  const std::unique_ptr<Connection> weighing = co_await shard.Connect(loop_, access_);
   SlotLoads loads;
   for (KeyScanner scanner(*scanning);;) {
     const std::optional<KeyBatch> batch = co_await scanner.Next();
@@ -117,7 +117,7 @@ Task<SlotLoads> Inspector::Measure(const ShardState& shard) {
 }
 
 Task<ShardAudit> Inspector::Audit(const ShardState& shard) {
-  const std::unique_ptr<Connection> server = co_await Connect(shard);
+  const std::unique_ptr<Connection> server = co_await shard.Connect(loop_, access_);
   SlotSet allowed = state_.slots.SlotsOf(shard.id);
   if (state_.open_plan) allowed |= state_.open_plan->in_transit;
   ShardAudit audit;

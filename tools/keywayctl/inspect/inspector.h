@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "common/net/connection.h"
+#include "common/topology/peers.h"
 #include "tools/keywayctl/base/deployment.h"
-#include "tools/keywayctl/base/peers.h"
 
 namespace keyway {
 
@@ -61,7 +61,6 @@ class Inspector {
   Task<ShardAudit> Audit(const ShardState& shard);
 
  private:
-  Task<std::unique_ptr<Connection>> Connect(const ShardState& shard);
   Task<std::vector<Peer>> PeersOf(const ShardState& shard);
   Task<> Weigh(Connection& server, int database, const std::vector<std::string>& keys,
                double factor, SlotLoads& loads);

@@ -75,8 +75,9 @@ void ProgressPrinter::Conclude() {
   std::string message = "Done: moved ";
   if (planned_slots_ > 0) message += FormatCount(slots_, "slot") + " and ";
   message += fmt::format("{} in {}.", FormatCount(keys_, "key"), FormatDuration(Elapsed()));
-  if (holds_ > 0)
+  if (holds_ > 0) {
     message += fmt::format(" The longest hold was {}.", FormatDuration(longest_hold_));
+  }
   if (longest_write_hold_ > Seconds(0)) {
     message += fmt::format(" Some writes waited for {}.", FormatDuration(longest_write_hold_));
   }
@@ -89,6 +90,7 @@ double ProgressPrinter::ShareDone() const {
 }
 
 void ProgressPrinter::Draw() {
+  if (planned_slots_ == 0 && planned_keys_ == 0) return;
   const double share = ShareDone();
   const auto rate = static_cast<int64_t>(static_cast<double>(keys_) / Elapsed().count());
   std::string line = fmt::format("{:2.0f}%  ", share * 100);

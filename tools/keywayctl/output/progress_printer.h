@@ -12,8 +12,8 @@ namespace keyway {
 // Prints each step, and how far the work is: as a bar on a terminal, else as a line now and then.
 class ProgressPrinter final : public Progress {
  public:
-  // `keys` is an estimate.
-  ProgressPrinter(Loop& loop, Output& output, int slots, int64_t keys);
+  // `keys` is an estimate. With nothing planned, there is no bar.
+  ProgressPrinter(Loop& loop, Output& output, int slots = 0, int64_t keys = 0);
   ~ProgressPrinter() override;
 
   void Step(std::string_view what) override;

@@ -1,10 +1,10 @@
 #include "tools/keywayctl/output/table.h"
 
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 
 #include "common/base/text.h"
 
@@ -55,13 +55,7 @@ Cell Cell::Count(int64_t count) { return {count, FormatCount(count)}; }
 
 Cell Cell::Bytes(int64_t bytes) { return {bytes, FormatBytes(bytes)}; }
 
-Cell Cell::Time(std::chrono::system_clock::time_point time) {
-  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  const size_t size = std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&seconds, &parts));
-  return Text(std::string(text.data(), size));
-}
+Cell Cell::Time(std::time_t time) { return Text(fmt::format("{:%FT%T}Z", fmt::gmtime(time))); }
 
 std::string Table::ToString() const {
   if (rows.empty()) return "";

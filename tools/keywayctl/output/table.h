@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 #include <string>
 #include <variant>
 #include <vector>
@@ -19,7 +20,7 @@ struct Cell {
   static Cell Number(uint64_t number);  // a name rather than an amount
   static Cell Count(int64_t count);
   static Cell Bytes(int64_t bytes);
-  static Cell Time(std::chrono::system_clock::time_point time);
+  static Cell Time(std::time_t time);
 
   bool is_null() const { return std::holds_alternative<std::monostate>(value); }
 

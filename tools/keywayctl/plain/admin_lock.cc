@@ -37,7 +37,7 @@ Task<> RequireNoOtherAdmin(Servers& servers, const MapKeeper& keeper, Address se
     const std::vector<Peer> peers = co_await servers.ListPeers(server);
     bool has_rival = false;
     for (const Peer& peer : peers) {
-      if (peer.id >= own || !peer.name.starts_with(kMoverNamePrefix)) continue;
+      if (peer.id >= own || !peer.is_mover()) continue;
       has_rival = true;
       if (first_names.try_emplace(peer.id, peer.name).first->second == peer.name) continue;
       throw Error(DescribeAdmin(peer.name, keeper.map()) + "; wait for it, or use --take-over");

@@ -104,9 +104,7 @@ Task<> ShutOutMovers(Servers& servers, MapKeeper& keeper) {
     if (!keeper.Answers(member.id)) continue;
     const int64_t own = keeper.SessionOf(member.id).client_id;
     std::vector<Peer> peers = co_await servers.ListPeers(member.address);
-    std::erase_if(peers, [own](const Peer& peer) {
-      return peer.id == own || !peer.name.starts_with(kMoverNamePrefix);
-    });
+    std::erase_if(peers, [own](const Peer& peer) { return peer.id == own || !peer.is_mover(); });
     if (peers.empty()) continue;
     co_await keeper.Verify(member.id);  // or one of them is a later mover
     co_await servers.Kill(member.address, peers);

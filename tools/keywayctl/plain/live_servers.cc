@@ -6,7 +6,8 @@
 
 #include "common/base/text.h"
 #include "common/topology/map_store.h"
-#include "common/topology/server_facts.h"
+#include "common/topology/provision.h"
+#include "common/topology/server_info.h"
 #include "tools/keywayctl/base/deployment.h"
 
 namespace keyway {

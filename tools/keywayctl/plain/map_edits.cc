@@ -8,7 +8,6 @@
 #include "common/base/text.h"
 #include "common/topology/link_name.h"
 #include "tools/keywayctl/base/deployment.h"
-#include "tools/keywayctl/copy/key_scanner.h"
 #include "tools/keywayctl/plain/fence.h"
 #include "tools/keywayctl/plain/plan_runner.h"
 
@@ -17,15 +16,6 @@ namespace {
 
 // A lost decider, or the lost map, may have been some epochs ahead of what is known.
 constexpr uint64_t kEpochsSkippedOverLoss = 1000;
-
-class NoProgress final : public Progress {
- public:
-  void Step(std::string_view /*what*/) override {}
-  void Copied(int64_t /*keys*/, int64_t /*bytes*/) override {}
-  void Moved(int /*slots*/) override {}
-  void Held(std::chrono::microseconds /*duration*/, bool /*only_writes*/) override {}
-  void Warn(std::string_view what) override { fmt::print(stderr, "warning: {}\n", what); }
-};
 
 bool RoutesAlike(const StoredMap& one, const StoredMap& other) {
   const auto owns_the_same = [&](const Member& member) {
@@ -39,26 +29,21 @@ bool RoutesAlike(const StoredMap& one, const StoredMap& other) {
 }  // namespace
 
 // Returns words for the first key that passes the test.
-Task<std::optional<std::string>> MapEdits::FindKey(Address server, KeyTest test) {
-  keeper_.SessionOf(server);
+Task<std::optional<std::string>> MapEdits::FindKey(Address server, KeyFilter test) {
+  keeper_.RequireAnswer(server);
   const std::unique_ptr<Connection> connection = co_await servers_.Dial(server);
-  KeyScanner scanner(*connection);
-  while (true) {
-    options_.stop.ThrowIfRequested();
-    const std::optional<KeyBatch> batch = co_await scanner.Next();
-    if (!batch) co_return std::nullopt;
-    for (const std::string& key : batch->keys) {
-      if (key.starts_with(kReservedPrefix) || !test(key, batch->database)) continue;
-      co_return fmt::format("'{}' in database {} of {}", Printable(key), batch->database,
-                            server.ToString());
-    }
-  }
+  const KeyFilter filter = [&test](std::string_view key, int database) {
+    return !key.starts_with(kReservedPrefix) && test(key, database);
+  };
+  const std::optional<KeyBatch> found = co_await FindKeys(*connection, filter, options_.stop);
+  if (!found) co_return std::nullopt;
+  co_return fmt::format("'{}' in database {} of {}", Printable(found->keys.front()),
+                        found->database, server.ToString());
 }
 
 Task<> MapEdits::SpreadAndFence() {
   co_await keeper_.Spread();
-  NoProgress progress;
-  Fence fence(servers_, options_, progress);
+  Fence fence(servers_, options_, progress_);
   const MapPtr current = keeper_.map();
   for (const Member& member : current->shards) {
     if (keeper_.Answers(member.id)) co_await fence.Cover(member.address);
@@ -67,7 +52,7 @@ Task<> MapEdits::SpreadAndFence() {
 }
 
 Task<> MapEdits::RequireNoKeyMatches(Pin pin) {
-  const KeyTest matches = [&pin](std::string_view key, int database) {
+  const KeyFilter matches = [&pin](std::string_view key, int database) {
     return pin.Matches(key, database);
   };
   std::vector<Task<std::optional<std::string>>> searches;
@@ -82,14 +67,13 @@ Task<> MapEdits::RequireNoKeyMatches(Pin pin) {
 
 Task<> MapEdits::ChangePin(Pin pin, bool lift) {
   co_await RequireNoKeyMatches(pin);  // spares clients the wait if it is refused anyway
-  const Pins before = map().pins;
-  Pins after = before;
+  Pins after = map().pins;
   StoredMap pending = map().Next();
   if (lift) {
     std::erase(after.list, pin);
     for (Pin& listed : pending.pins.list) listed.pending = listed == pin;
   } else {
-    if (before.list.size() >= StoredMap::kMaxPins) {
+    if (after.list.size() >= StoredMap::kMaxPins) {
       throw Error(fmt::format("there can be at most {} pins", StoredMap::kMaxPins));
     }
     after.list.push_back(pin);
@@ -107,16 +91,18 @@ Task<> MapEdits::ChangePin(Pin pin, bool lift) {
     refusal = std::current_exception();
   }
   StoredMap next = map().Next();
-  next.plan.reset();
-  next.pins = refusal ? before : after;
-  if (!refusal) next.Record(keeper_.admin(), summary);
+  next.ClosePlan();
+  if (!refusal) {
+    next.pins = after;
+    next.Record(keeper_.admin(), summary);
+  }
   co_await keeper_.Commit(std::move(next));
   co_await keeper_.Spread();
   if (refusal) std::rethrow_exception(refusal);
 }
 
 Task<> MapEdits::RequireNothingHidden(Address old_server, Address new_server) {
-  const KeyTest any = [](std::string_view /*key*/, int /*database*/) { return true; };
+  const KeyFilter any = [](std::string_view /*key*/, int /*database*/) { return true; };
   const std::optional<std::string> old_key = co_await FindKey(old_server, any);
   const std::optional<std::string> new_key = co_await FindKey(new_server, any);
   if (!old_key || new_key) co_return;
@@ -146,7 +132,7 @@ Task<> MapEdits::Replace(ShardId shard, Address server) {
   // The target of a move outranks its source; otherwise any shard that is left may decide.
   Address decider = map().At(map().Decider()).address;
   if (!keeper_.FailureOf(decider).empty()) {
-    if (decider != old_server) keeper_.SessionOf(decider);
+    if (decider != old_server) keeper_.RequireAnswer(decider);
     next.epoch += kEpochsSkippedOverLoss;
     const auto answers = [&](const Member& other) { return keeper_.Answers(other.id); };
     const auto other = std::ranges::find_if(map().shards, answers);
@@ -159,14 +145,13 @@ Task<> MapEdits::Replace(ShardId shard, Address server) {
   co_await keeper_.Spread();
   co_await keeper_.Store(server);
   if (is_renamed) co_return;
-  NoProgress progress;
-  co_await SeeOff(servers_, keeper_, std::vector<Address>(1, old_server), options_, progress);
+  co_await SeeOff(servers_, keeper_, std::vector<Address>(1, old_server), options_, progress_);
 }
 
 Task<> MapEdits::RequireKeysOnOwners(MapPtr map, std::vector<Address> servers) {
   for (const Address& server : servers) {
     const Member* member = map->Find(server);
-    const KeyTest is_stray = [&](std::string_view key, int database) {
+    const KeyFilter is_stray = [&](std::string_view key, int database) {
       return member == nullptr || map->slots.OwnerOf(map->pins.SlotOf(key, database)) != member->id;
     };
     const std::optional<std::string> key = co_await FindKey(server, is_stray);
@@ -231,8 +216,7 @@ Task<> MapEdits::Import(StoredMap imported) {
   const Address decider = has_decider ? current->At(current->Decider()).address : servers.front();
   co_await keeper_.CommitOn(decider, std::move(next));
   co_await SpreadAndFence();
-  NoProgress progress;
-  co_await SeeOff(servers_, keeper_, former, options_, progress);
+  co_await SeeOff(servers_, keeper_, former, options_, progress_);
   if (!reroutes) co_return;
   try {
     co_await RequireKeysOnOwners(proposal, servers);

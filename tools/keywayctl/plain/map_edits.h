@@ -1,10 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "tools/keywayctl/copy/key_scanner.h"
 #include "tools/keywayctl/plain/live_servers.h"
 #include "tools/keywayctl/plain/map_keeper.h"
 
@@ -13,8 +13,8 @@ namespace keyway {
 // Changes of the map that move no key. The keeper has surveyed the shards.
 class MapEdits {
  public:
-  MapEdits(LiveServers& servers, MapKeeper& keeper, const MoveOptions& options)
-      : servers_(servers), keeper_(keeper), options_(options) {}
+  MapEdits(LiveServers& servers, MapKeeper& keeper, const MoveOptions& options, Progress& progress)
+      : servers_(servers), keeper_(keeper), options_(options), progress_(progress) {}
 
   Task<> ChangePin(Pin pin, bool lift);
   // The keeper has included `server`.
@@ -23,9 +23,7 @@ class MapEdits {
   Task<> Import(StoredMap imported);
 
  private:
-  using KeyTest = std::function<bool(std::string_view key, int database)>;
-
-  Task<std::optional<std::string>> FindKey(Address server, KeyTest test);
+  Task<std::optional<std::string>> FindKey(Address server, KeyFilter test);
   Task<> RequireNoKeyMatches(Pin pin);
   Task<> RequireKeysOnOwners(MapPtr map, std::vector<Address> servers);
   Task<std::optional<std::string>> FindProxy();
@@ -38,6 +36,7 @@ class MapEdits {
   LiveServers& servers_;
   MapKeeper& keeper_;
   const MoveOptions& options_;
+  Progress& progress_;
 };
 
 }  // namespace keyway

@@ -28,7 +28,7 @@ Task<> MapKeeper::Survey(std::vector<Address> seeds) {
 Task<> MapKeeper::Include(Address server) {
   contacts_.erase(server.ToString());
   co_await Visit(server);
-  SessionOf(server);
+  RequireAnswer(server);
 }
 
 Task<> MapKeeper::ReadUntilCertain() {
@@ -151,10 +151,13 @@ std::string MapKeeper::FailureOf(const Address& server) const {
   return found == contacts_.end() ? server.ToString() + " was not asked" : found->second.failure;
 }
 
+void MapKeeper::RequireAnswer(const Address& server) const {
+  const std::string failure = FailureOf(server);
+  if (!failure.empty()) throw ConnectionLost(failure);
+}
+
 const Servers::Session& MapKeeper::SessionOf(const Address& server) const {
-  if (const std::string failure = FailureOf(server); !failure.empty()) {
-    throw ConnectionLost(failure);
-  }
+  RequireAnswer(server);
   return contacts_.at(server.ToString()).session;
 }
 

@@ -47,7 +47,8 @@ class MapKeeper {
   const std::string& admin() const { return admin_; }
   // Why the survey could not read this server, or "".
   std::string FailureOf(const Address& server) const;
-  // Throws ConnectionLost if it could not.
+  // These throw ConnectionLost if it could not.
+  void RequireAnswer(const Address& server) const;
   const Servers::Session& SessionOf(const Address& server) const;
   const Servers::Session& SessionOf(ShardId shard) const {
     return SessionOf(map_->At(shard).address);

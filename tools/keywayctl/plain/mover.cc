@@ -15,7 +15,7 @@ constexpr size_t kMaxShownSlotBytes = 60;
 }  // namespace
 
 Mover::Mover(Servers& servers, MapKeeper& keeper, const MoveOptions& options, Progress& progress,
-             const StoredPlan::Step& step)
+             const Transfer& step)
     : servers_(servers),
       keeper_(keeper),
       options_(options),

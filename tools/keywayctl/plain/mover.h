@@ -14,7 +14,7 @@ namespace keyway {
 class Mover {
  public:
   Mover(Servers& servers, MapKeeper& keeper, const MoveOptions& options, Progress& progress,
-        const StoredPlan::Step& step);
+        const Transfer& step);
 
   // No move is open yet.
   Task<> Run();
@@ -43,7 +43,7 @@ class Mover {
   MapKeeper& keeper_;
   const MoveOptions& options_;
   Progress& progress_;
-  const StoredPlan::Step step_;
+  const Transfer step_;
   const Address source_;
   const Address target_;
   std::unique_ptr<Copier> copier_;

@@ -32,14 +32,6 @@ std::string PassingFailure(const std::exception_ptr& failure) {
   }
 }
 
-// Leaves the pins as they were before the plan.
-void DropPendingPins(StoredMap& map) {
-  if (!map.OpenPlan().lifts_pin) {
-    std::erase_if(map.pins.list, [](const Pin& pin) { return pin.pending; });
-  }
-  for (Pin& pin : map.pins.list) pin.pending = false;
-}
-
 }  // namespace
 
 Task<> PlanRunner::Execute(const Plan& plan) {
@@ -48,9 +40,7 @@ Task<> PlanRunner::Execute(const Plan& plan) {
   stored.summary = plan.summary;
   stored.admin = keeper_.admin();
   stored.leaving = plan.leaving;
-  for (const Transfer& transfer : plan.transfers) {
-    stored.steps.push_back({transfer.source, transfer.target, transfer.slots});
-  }
+  stored.steps = plan.transfers;
   for (const ShardState& server : plan.joining) {
     co_await servers_.CopyFunctions(map().At(map().Decider()).address, server.address);
     stored.joining.push_back(server.id);
@@ -93,9 +83,9 @@ Task<> PlanRunner::Attempt(Goal goal, bool must_claim) {
   co_await keeper_.Spread();
   co_await ShutOutMovers(servers_, keeper_);
   if (map().move) co_await CloseMove(goal);
-  std::vector<StoredPlan::Step> steps = map().OpenPlan().steps;
+  std::vector<Transfer> steps = map().OpenPlan().steps;
   if (goal == Goal::kGiveUp) steps.clear();
-  for (StoredPlan::Step& step : steps) {
+  for (Transfer& step : steps) {
     step.slots &= map().slots.SlotsOf(step.source);
     if (step.slots.none()) continue;
     options_.stop.ThrowIfRequested();
@@ -140,7 +130,7 @@ Task<> PlanRunner::Claim(Goal goal) {
   co_await keeper_.Settle();
   if (!map().plan || map().OpenPlan().admin != admin) throw Superseded();
   if (keeper_.tracker().AwaitsTarget()) {
-    keeper_.SessionOf(map().OpenMove().source);
+    keeper_.RequireAnswer(map().At(map().OpenMove().source).address);
     throw ConnectionLost("only the move's target can tell who owns its slots: " +
                          keeper_.FailureOf(map().At(map().OpenMove().target).address));
   }
@@ -165,18 +155,16 @@ Task<> PlanRunner::CloseMove(Goal goal) {
     co_return;  // ClosePlan drops the move along with its target
   }
   co_await keeper_.Store(move.target);
-  const StoredPlan::Step step{move.source, move.target, move.slots};
+  const Transfer step{move.source, move.target, move.slots};
   Mover mover(servers_, keeper_, options_, progress_, step);
   co_await mover.Close(goal == Goal::kGiveUp);
 }
 
 Task<> PlanRunner::ClosePlan(Goal goal) {
   const StoredPlan plan = map().OpenPlan();
-  const bool had_pending_pin = std::ranges::any_of(map().pins.list, &Pin::pending);
+  const bool had_pending_pin = map().HasPendingPin();
   StoredMap next = map().Next();
-  DropPendingPins(next);
-  next.plan.reset();
-  next.move.reset();
+  next.ClosePlan();
   std::vector<Address> former;
   for (const ShardId shard : goal == Goal::kFinish ? plan.leaving : plan.joining) {
     if (map().slots.SlotsOf(shard).any()) continue;

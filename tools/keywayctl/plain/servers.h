@@ -4,18 +4,14 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "common/async/task.h"
+#include "common/topology/peers.h"
 #include "common/topology/stored_map.h"
-#include "tools/keywayctl/base/peers.h"
 #include "tools/keywayctl/copy/copier.h"
 
 namespace keyway {
-
-// The connections of an admin who changes something are named "keyway-mover:ADMIN:SUFFIX".
-inline constexpr std::string_view kMoverNamePrefix = "keyway-mover:";
 
 // All that the resharding protocol asks of the world, so that a simulation can stand in for it.
 // Only Connect makes a connection: every other call reaches the process that Connect found, or

@@ -1,0 +1,127 @@
+#include "tools/keywayctl/cluster/cluster_mover.h"
+
+#include <fmt/core.h>
+
+#include "common/topology/provision.h"
+#include "common/topology/server_info.h"
+#include "tools/keywayctl/base/deployment.h"
+#include "tools/keywayctl/cluster/membership.h"
+#include "tools/keywayctl/cluster/migration.h"
+
+namespace keyway {
+namespace {
+
+// While it is on, a primary that loses its last slot becomes a replica, and copies the whole
+// target.
+constexpr std::string_view kReplicaMigration = "cluster-allow-replica-migration";
+
+}  // namespace
+
+Task<> ClusterMover::Execute(const Plan& plan) {
+  co_await Join(nodes_, plan.joining, options_.stop, progress_);
+  plan_.summary = plan.summary;
+  for (const Transfer& transfer : plan.transfers) {
+    plan_.gains[nodes_.OfShard(transfer.target).id()] |= transfer.slots;
+  }
+  for (const ShardId shard : plan.leaving) {
+    const Node& primary = nodes_.OfShard(shard);
+    for (const Node* replica : nodes_.ReplicasOf(primary)) plan_.leaving.push_back(replica->id());
+    plan_.leaving.push_back(primary.id());
+  }
+  co_await Open();
+  co_await Finish();
+}
+
+Task<> ClusterMover::Resume() {
+  co_await Open();
+  co_await Settle();
+  co_await Finish();
+}
+
+Task<> ClusterMover::Abort() {
+  co_await Open();
+  co_await Settle();
+  co_await AllowReplicaMigration(true);
+  co_await ErasePlan(nodes_);
+}
+
+// The plan says whose setting is off before it is, so that any later admin can put it back.
+Task<> ClusterMover::Open() {
+  plan_.admin = AdminName();
+  SlotSet moving;
+  for (const Transfer& transfer : Remaining(nodes_, plan_)) moving |= transfer.slots;
+  for (const Node* node : nodes_.Primaries()) {
+    const bool drained = node->self.slots.any() && (node->self.slots & ~moving).none();
+    if (!drained || !node->failure.empty()) continue;
+    const std::string setting = co_await ReadSetting(node->server(), kReplicaMigration);
+    if (setting == "yes") plan_.restrained.insert(node->id());
+  }
+  const bool stored = co_await StorePlan(nodes_, plan_);
+  if (!stored) progress_.Warn("no node could store the plan; if it is interrupted, give it again");
+  co_await AllowReplicaMigration(false);
+}
+
+// Brings to an end whatever an earlier mover left in flight. Clients have written to both ends of a
+// half-moved slot, so that one goes forward.
+Task<> ClusterMover::Settle() {
+  co_await CancelAtomicMigrations(nodes_, options_.stop);
+  co_await nodes_.Survey();
+  for (const Transfer& transfer : HalfMoved(nodes_)) co_await Move(transfer, true);
+  co_await nodes_.WaitForAgreement(options_.stop);
+}
+
+Task<> ClusterMover::Finish() {
+  for (const auto& gain : plan_.gains) {
+    if (nodes_.ShardWith(gain.first) != kNoShard) continue;
+    throw Error("the plan's target, node " + gain.first + ", is gone; run `keywayctl abort`");
+  }
+  SlotSet skipped;
+  for (const Transfer& transfer : Remaining(nodes_, plan_)) {
+    const SlotSet left = co_await Move(transfer, false);
+    skipped |= left;
+  }
+  if (skipped.any()) {
+    throw Error(fmt::format(
+        "slots {} stayed, since their big keys would stall both nodes while they move; shrink "
+        "those keys and run `keywayctl resume`, pass it --allow-big-keys, or run `keywayctl abort`",
+        FormatSlots(skipped)));
+  }
+  co_await AllowReplicaMigration(true);
+  co_await Expel(nodes_, plan_.leaving, options_.stop, progress_);
+  co_await ErasePlan(nodes_);
+}
+
+// Returns the slots that it left alone.
+Task<SlotSet> ClusterMover::Move(Transfer transfer, bool half_moved) {
+  Node& source = nodes_.OfShard(transfer.source);
+  Node& target = nodes_.OfShard(transfer.target);
+  const auto serving = [&] { return source.serving && target.serving; };
+  if (!serving()) progress_.Step("waiting for the nodes to report cluster_state:ok");
+  co_await nodes_.WaitUntil(serving, "cluster_state:ok", options_.stop);
+
+  const bool atomic = !half_moved && CanMigrateAtomically(source, target);
+  progress_.Step(fmt::format("moving {} slots from {} to {}, {}", transfer.slots.count(),
+                             source.name(), target.name(), atomic ? "atomically" : "key by key"));
+  co_await CopyFunctions(source.server(), target.server(), FunctionCopy::kMissing);
+  const Migration migration{nodes_, source, target, options_, progress_};
+  SlotSet skipped;
+  if (atomic) {
+    co_await MigrateAtomically(migration, transfer.slots);
+  } else {
+    const bool any_size = half_moved || options_.allow_big_keys;
+    skipped = co_await MigrateKeys(migration, transfer.slots, any_size);
+  }
+  co_await nodes_.WaitForAgreement(options_.stop);
+  co_return skipped;
+}
+
+// A node that has restarted has its own setting again.
+Task<> ClusterMover::AllowReplicaMigration(bool allowed) {
+  const char* value = allowed ? "yes" : "no";
+  for (const Node* node : nodes_.All()) {
+    if (!plan_.restrained.contains(node->id()) || !node->failure.empty()) continue;
+    co_await node->server().Try("CONFIG", "SET", kReplicaMigration, value);
+  }
+}
+
+}  // namespace keyway

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+
+#include "tools/keywayctl/base/progress.h"
+#include "tools/keywayctl/cluster/cluster_plan.h"
+
+namespace keyway {
+
+// Opens, works through and closes a cluster's plan. After it has thrown, the plan is still open.
+class ClusterMover {
+ public:
+  // `open` is the plan that the nodes store.
+  ClusterMover(Nodes& nodes, const std::optional<ClusterPlan>& open, const MoveOptions& options,
+               Progress& progress)
+      : nodes_(nodes),
+        plan_(open.value_or(ClusterPlan())),
+        options_(options),
+        progress_(progress) {}
+
+  Task<> Execute(const Plan& plan);
+  Task<> Resume();
+  Task<> Abort();
+
+ private:
+  Task<> Open();
+  Task<> Settle();
+  Task<> Finish();
+  Task<SlotSet> Move(Transfer transfer, bool half_moved);
+  Task<> AllowReplicaMigration(bool allowed);
+
+  Nodes& nodes_;
+  ClusterPlan plan_;
+  const MoveOptions& options_;
+  Progress& progress_;
+};
+
+}  // namespace keyway
