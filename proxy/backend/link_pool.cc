@@ -6,6 +6,8 @@ namespace {
 constexpr Milliseconds kSpareLifetime{30'000};
 constexpr Milliseconds kUnusedSetLifetime{30'000};
 constexpr Milliseconds kUnblockRetryDelay{2};
+// Less than the time that a fence waits for a proxy, unless it is told otherwise.
+constexpr Milliseconds kLongPause{1000};
 constexpr std::string_view kUnblockChannel = "__keyway__:unblock";
 
 }  // namespace
@@ -131,7 +133,18 @@ Task<> LinkPool::Unblock(Link& link) {
   }
 }
 
+// Slots may have moved during a pause, and a fence misses the replicas that it cannot reach. Reads
+// that are on their way go to the primary instead.
+void LinkPool::CloseReplicaLinks() {
+  for (Entry& entry : entries_) {
+    if (entry.link->profile().purpose != Profile::Purpose::kReplicaReads) continue;
+    entry.link->Close("the proxy was paused");
+  }
+}
+
 void LinkPool::Tick() {
+  const Milliseconds now = context_.loop.now();
+  if (now - std::exchange(last_tick_, now) >= kLongPause) CloseReplicaLinks();
   for (Entry& entry : entries_) entry.link->Tick();
   DropUnused();
   entries_.remove_if([this](const Entry& entry) {

@@ -65,12 +65,14 @@ class LinkPool {
   Task<> Unblock(Link& link);
   bool DropASpare();
   void DropUnused();
+  void CloseReplicaLinks();
 
   Context& context_;
   Link::Owner& owner_;
   std::map<Profile, std::shared_ptr<LinkSet>> sets_;
   std::list<Entry> entries_;  // a list, since a link's callback may add one during a walk
   bool closed_ = false;
+  Milliseconds last_tick_{0};
   std::minstd_rand random_{std::random_device()()};
 };
 

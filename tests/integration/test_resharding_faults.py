@@ -254,6 +254,23 @@ def test_the_fence_closes_a_frozen_proxys_links_to_replicas(plain: Deployment, l
         assert reader("GET", "b") not in (b"old", None)
 
 
+@pytest.mark.deploy(shards=2, spares=0)
+def test_a_thawed_proxy_does_not_read_from_a_replica_that_the_fence_missed(
+    plain: Deployment, lab: Lab
+) -> None:
+    replica = lab.replica(plain.shards[0])
+    plain.proxy.ok("SET", "b", "old")
+    with plain.client() as reader:
+        reader.ok("READONLY")
+        wait_until(lambda: reader("GET", "b") == b"old" and replica.calls("get"), "a replica read")
+        replica.ok("CONFIG", "SET", "requirepass", "unknown to the mover")  # links stay logged in
+        with plain.proxy.frozen():
+            plain.move(0, 4000, plain.shards[1])
+            plain.shards[1].ok("SET", "b", "new")
+            reader.send("GET", "b")
+        assert reader.read() not in (b"old", None)
+
+
 @pytest.mark.parametrize("lost", ["source", "target"])
 def test_a_shard_lost_during_a_hold_can_be_replaced_by_its_replica(lab: Lab, lost: str) -> None:
     pair = Relayed(lab)
