@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -30,7 +31,7 @@ struct Shard {
   std::vector<Address> replicas;
   // Grows when the links to this shard must be dropped: after a failover or a restart.
   uint64_t generation = 0;
-  // Topology::ownership when this shard last gained slots, or may have.
+  // Topology::ownership when this plain shard last gained slots, or may have.
   uint64_t gained_at = 0;
   bool healthy = true;
 
@@ -79,11 +80,14 @@ struct Topology {
   std::string not_ready = "the shards have not answered yet";
   bool cluster = false;
   uint64_t epoch = 0;
-  uint64_t ownership = 0;     // grows whenever slots change owner
+  // Changes whenever keys may have changed shards, and is the same in every proxy. For plain shards
+  // it counts the changes; for a cluster it is a hash.
+  uint64_t ownership = 0;
   std::vector<Shard> shards;  // by ascending id
   SlotMap slots;
   Pins pins;
   std::optional<Move> move;
+  std::map<Slot, ShardId> imports;  // a cluster's half-moved slots, and where each is going
   // The open plan's progress, in slots.
   int planned_slots = 0;
   int moved_slots = 0;

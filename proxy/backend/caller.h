@@ -21,6 +21,8 @@ class Caller : public Receiver {
   // Asks for the waiting request to be tried again, soon. The caller also does so by itself
   // whenever its last unanswered request is answered.
   virtual void Wake() = 0;
+  // The request's slot has left `old_owner`. It is sent again once this has ended.
+  virtual Task<> BeforeFollowing(const Ticket& ticket, ShardId old_owner) = 0;
   Caller* caller() final { return this; }
 
   // A cluster may put off a request with several keys and yet run a later one. This makes later

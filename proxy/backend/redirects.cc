@@ -1,7 +1,6 @@
 #include "proxy/backend/redirects.h"
 
 #include "common/base/text.h"
-#include "common/resp/request_framer.h"
 #include "proxy/backend/questions.h"
 
 namespace keyway {
@@ -10,7 +9,6 @@ namespace {
 // These are followed at once and however late. Further ones mean that the nodes disagree.
 constexpr int kQuickHops = 3;
 constexpr Milliseconds kRetryDelay{5};
-constexpr Milliseconds kDiscoveryTime{1000};
 
 bool IsLoading(std::string_view reply) {
   return reply.starts_with("-LOADING ") && reply.ends_with(" is loading the dataset in memory\r\n");
@@ -43,21 +41,6 @@ ShardId Lookup(const Topology& topology, const Redirect& redirect, ShardId from)
     if (shard.primary.port == redirect.port && shard.primary.host == host) return shard.id;
   }
   return kNoShard;
-}
-
-bool IsShardedPublish(std::string_view request) {
-  return IsWord(TakeRequest(request)[0], "spublish");
-}
-
-// Subscribers can follow a slot to a new node only once their proxy knows of that node.
-Task<> AwaitSubscribers(Router& router, Slot slot, ShardId old_owner) {
-  Context& context = router.context();
-  Suspect(context, old_owner);
-  const Milliseconds deadline = context.loop.now() + kDiscoveryTime;
-  while (context.topology->slots.OwnerOf(slot) == old_owner && context.loop.now() < deadline) {
-    co_await router.Changed();
-  }
-  co_await Sleep(context.loop, kResubscribeTime);
 }
 
 bool IsOutage(std::string_view replies, Slot slot) {
@@ -126,7 +109,7 @@ Task<bool> Itinerary::Retry(ShardId shard, std::string& replies) {
   hint_ = kNoShard;
   if (redirect->kind != Redirect::Kind::kLater) hint_ = Lookup(*context.topology, *redirect, shard);
   asking_ = redirect->kind == Redirect::Kind::kAsk && hint_ != kNoShard;
-  if (!asking_) Suspect(context, shard);
+  if (!asking_ || !context.topology->imports.contains(slot_)) Suspect(context, shard);
   if (hint_ == kNoShard || hops_ > kQuickHops) co_await Sleep(context.loop, kRetryDelay);
   co_return true;
 }
@@ -157,7 +140,6 @@ void Redirects::NoteRun(Caller& caller, ShardId shard, Slot slot) {
 }
 
 Task<> Redirects::RunDetours(Router& router, Caller& caller) {
-  bool waited = false;  // for subscribers
   for (auto& queue = caller.detours_->queue; !queue.empty(); queue.pop_front()) {
     Caller::Detour& detour = queue.front();
     const Envelope& envelope = detour.ticket.envelope;
@@ -171,10 +153,8 @@ Task<> Redirects::RunDetours(Router& router, Caller& caller) {
     }
     Itinerary itinerary(router, envelope.slot);
     itinerary.Backdate(Milliseconds((router.context().micros - detour.ticket.sent_at) / 1000));
-    if (!waited && detour.refusal.starts_with("-MOVED ") &&
-        IsShardedPublish(detour.ticket.request.bytes)) {
-      waited = true;
-      co_await AwaitSubscribers(router, envelope.slot, detour.shard);
+    if (detour.refusal.starts_with("-MOVED ")) {
+      co_await caller.BeforeFollowing(detour.ticket, detour.shard);
     }
     co_await itinerary.Retry(detour.shard, detour.refusal);
     const std::string reply =

@@ -20,9 +20,6 @@ struct Redirect {
   uint16_t port = 0;
 };
 
-// How long SPUBLISH leaves a slot's subscribers to follow it to its new owner.
-inline constexpr Milliseconds kResubscribeTime{100};
-
 // Call just before sending a request. With `asking`, it lets the request into a slot that the
 // link's node is still importing.
 void Announce(Link& link, bool asking);

@@ -31,6 +31,8 @@ Router::Router(Context& context)
 
 Route Router::FindCarefully(Caller& caller, Slot slot, bool writes) {
   if (MustDrain(caller, slot, version_)) return {};
+  // The source of a half-moved slot may redirect one request and run the next.
+  if (caller.unanswered > 0 && context_.topology->imports.contains(slot)) return {};
   if (!context_.topology->not_ready.empty()) return AwaitTopology(caller);
   if (IsHeld(slot, writes)) {
     const std::string_view failure = HoldFailure();
@@ -108,7 +110,8 @@ void Router::Adopt(std::shared_ptr<const Topology> topology) {
     hold_deadline_ =
         context_.loop.now() + topology->move->max_hold + context_.config->access.timeout;
   }
-  settled_version_ = holding_ || !topology->not_ready.empty() ? UINT64_MAX : version_;
+  const bool settled = !holding_ && topology->not_ready.empty() && topology->imports.empty();
+  settled_version_ = settled ? version_ : UINT64_MAX;
   pool_.Follow();
   WakeAll();
 }

@@ -16,7 +16,7 @@ constexpr Milliseconds kRoundPeriod{250};
 
 class ClusterFeeds final : public Feeds {
  public:
-  ClusterFeeds(Router& router, const Topics& topics)
+  ClusterFeeds(Router& router, Topics& topics)
       : Feeds(router.context(), topics),
         bus_([this](std::string_view wire) { topics_.Deliver(Message(wire)); }),
         migrations_(context_, *this, topics),
@@ -24,7 +24,7 @@ class ClusterFeeds final : public Feeds {
 
   void Add(const Topic& topic) override {
     if (topic.kind == TopicKind::kSharded) return seats_.Add(topic.name);
-    if (KeyEvent::MayComeBy(topic.kind, topic.name) && event_topics_++ == 0) {
+    if (topic.may_bring_key_events() && event_topics_++ == 0) {
       Feeds::Add(migration_topic_);
     }
     Feeds::Add(topic);
@@ -33,7 +33,7 @@ class ClusterFeeds final : public Feeds {
   void Remove(const Topic& topic) override {
     if (topic.kind == TopicKind::kSharded) return seats_.Remove(topic.name);
     if (topic.name != migration_topic_.name) Feeds::Remove(topic);
-    if (KeyEvent::MayComeBy(topic.kind, topic.name) && --event_topics_ == 0) {
+    if (topic.may_bring_key_events() && --event_topics_ == 0) {
       Feeds::Remove(migration_topic_);
     }
   }
@@ -43,11 +43,6 @@ class ClusterFeeds final : public Feeds {
   }
 
   void Follow() override {
-    owners_.reset();
-    for (Slot slot = 0; slot < kSlotCount; ++slot) {
-      owners_[context_.topology->slots.OwnerOf(slot)] = true;
-    }
-    ChooseNodes();
     Feeds::Follow();
     seats_.Follow();
   }
@@ -55,29 +50,37 @@ class ClusterFeeds final : public Feeds {
   void Tick() override {
     Feeds::Tick();
     migrations_.Tick();
-    ChooseNodes();
-    seats_.Follow();
     if (!round_.running() && !(bus_.is_idle() && bus_.is_warm())) round_ = RunRound();
   }
 
  private:
   bool StillNeeds(ShardId shard) const override { return shard == bus_.lead(); }
 
-  bool IsOpen(ShardId shard) const { return Find(shard) != nullptr && Find(shard)->link().ready(); }
+  // The bus brings all the rest.
+  bool MayAloneBring(ShardId shard, const Topic& topic) const override {
+    return topic.kind == TopicKind::kSharded ? IsHome(shard, topic) : topic.may_bring_key_events();
+  }
 
   // A node without slots is about to be forgotten, and then falls silent without a sign.
   bool IsFit(ShardId id) const {
     const Shard* shard = context_.topology->Find(id);
-    return IsOpen(id) && shard != nullptr && shard->healthy && owners_[id];
+    return IsOpen(id) && shard != nullptr && shard->healthy && OwnsSlots(id);
   }
 
   void ChooseNodes() {
-    if (!IsOpen(bus_.lead()) || (!IsFit(bus_.lead()) && bus_.is_warm())) bus_.HandOver();
+    if (!IsOpen(bus_.lead()) || (!IsFit(bus_.lead()) && bus_.is_warm())) HandOver();
     if (bus_.lead() == kNoShard) {
       ChooseStandby();
-      bus_.HandOver();
+      HandOver();
     }
     if (!IsFit(bus_.standby())) ChooseStandby();
+  }
+
+  void HandOver() {
+    if (!bus_.is_warm() && bus_.lead() != bus_.standby()) {
+      topics_.Interrupt([](const Topic& topic) { return topic.kind != TopicKind::kSharded; });
+    }
+    bus_.HandOver();
   }
 
   // Takes one that is merely open only if there is no lead.
@@ -107,10 +110,12 @@ class ClusterFeeds final : public Feeds {
     SubscribeAll(feed, TopicKind::kChannel);
     SubscribeAll(feed, TopicKind::kPattern);
     seats_.OnLost(feed.shard());
-    ChooseNodes();
   }
 
-  void OnClose() override { ChooseNodes(); }
+  void OnChange() override {
+    Feeds::OnChange();
+    ChooseNodes();
+  }
 
   void OnMessage(Feed& feed, const Message& message) override {
     if (!message.is_published()) return seats_.OnLost(feed.shard(), message.topic);
@@ -120,13 +125,12 @@ class ClusterFeeds final : public Feeds {
     if (message.kind == TopicKind::kSharded) return topics_.Deliver(message);
     bus_.OnMessage(feed.shard(), message.wire.bytes);
     if (bus_.bytes() <= kMaxHeldBackBytes) return;
-    if (feed.shard() == bus_.standby()) bus_.HandOver();  // it is the lead that has fallen behind
+    if (feed.shard() == bus_.standby()) HandOver();  // it is the lead that has fallen behind
     ChooseStandby();
   }
 
   const Topic migration_topic_{TopicKind::kPattern, std::string(MigrationFilter::kPattern)};
   size_t event_topics_ = 0;  // those that may bring keyspace events
-  std::bitset<kMaxShards + 1> owners_;
   Bus bus_;
   MigrationFilter migrations_;
   Seats seats_;
@@ -135,7 +139,7 @@ class ClusterFeeds final : public Feeds {
 
 }  // namespace
 
-std::unique_ptr<Feeds> MakeClusterFeeds(Router& router, const Topics& topics) {
+std::unique_ptr<Feeds> MakeClusterFeeds(Router& router, Topics& topics) {
   return std::make_unique<ClusterFeeds>(router, topics);
 }
 

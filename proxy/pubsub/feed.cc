@@ -111,14 +111,13 @@ void Feed::Tick() {
 
 void Feed::OnChange(Link& /*link*/) {
   const bool closed = link_.state() == Link::State::kClosed;
-  if (link_.ready() && !open_) {
-    open_ = true;
-    refused_.clear();
-    owner_.OnOpen(*this);
-    context_.loop.Schedule(*this);
-  } else if (closed && open_) {
-    open_ = false;
-    owner_.OnClose();
+  if (open_ ? closed : link_.ready()) {
+    open_ = !closed;
+    if (open_) {
+      refused_.clear();
+      owner_.OnOpen(*this);
+    }
+    owner_.OnChange();
     context_.loop.Schedule(*this);
   }
   if (closed) Release(std::exchange(syncs_, {}));

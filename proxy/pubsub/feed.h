@@ -16,7 +16,8 @@ class Feed final : private Link::Owner, private Receiver, private Chore {
    public:
     // The link is new, so it has no subscription.
     virtual void OnOpen(Feed& feed) = 0;
-    virtual void OnClose() {}
+    // The link has opened or closed.
+    virtual void OnChange() = 0;
     // A published message, or the server's notice that it has ended a sharded subscription.
     virtual void OnMessage(Feed& feed, const Message& message) = 0;
 
@@ -43,6 +44,8 @@ class Feed final : private Link::Owner, private Receiver, private Chore {
   void Tick();
 
   Link& link() { return link_; }
+  // Whether it is subscribed, or has asked to be.
+  bool is_open() const { return open_ && link_.ready(); }
   ShardId shard() const { return link_.shard(); }
 
  private:

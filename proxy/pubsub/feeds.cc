@@ -34,7 +34,36 @@ Feed* Feeds::Find(ShardId shard) const {
   return found == feeds_.end() ? nullptr : found->second.get();
 }
 
+bool Feeds::IsHome(ShardId shard, const Topic& topic) const {
+  return topic.kind == TopicKind::kPattern || topic.may_bring_key_events() ||
+         context_.topology->slots.OwnerOf(HashSlot(topic.name)) == shard;
+}
+
+void Feeds::OnChange() {
+  ShardSet gaps;
+  for (const Shard& shard : followed_->shards) {
+    gaps[shard.id] = OwnsSlots(shard.id) && !IsOpen(shard.id);
+  }
+  const ShardSet changed = std::exchange(gaps_, gaps) ^ gaps;
+  if (changed.none()) return;
+  for (ShardId shard = 0; shard < kMaxShards; ++shard) {
+    if (!changed[shard]) continue;
+    topics_.Interrupt([&](const Topic& topic) {
+      return MayAloneBring(shard, topic) && (!gaps[shard] || IsHome(shard, topic));
+    });
+  }
+}
+
 void Feeds::Follow() {
+  if (std::exchange(followed_, context_.topology) != context_.topology) {
+    owners_.reset();
+    for (Slot slot = 0; slot < kSlotCount; ++slot) owners_[followed_->slots.OwnerOf(slot)] = true;
+  }
+  ReplaceFeeds();
+  OnChange();
+}
+
+void Feeds::ReplaceFeeds() {
   const Topology& topology = *context_.topology;
   for (auto next = feeds_.begin(); next != feeds_.end();) {
     const auto entry = next++;
@@ -53,7 +82,7 @@ void Feeds::Follow() {
 }
 
 void Feeds::Tick() {
-  Feeds::Follow();
+  Follow();
   for (const auto& [shard, feed] : feeds_) feed->Tick();
   for (const std::unique_ptr<Feed>& feed : draining_) feed->Tick();
   draining_.remove_if(

@@ -1,12 +1,16 @@
 #include "proxy/pubsub/hub.h"
 
-#include "proxy/backend/redirects.h"
+#include "common/base/text.h"
 
 namespace keyway {
 namespace {
 
 // Spares new links to clients that subscribe briefly, again and again.
 constexpr Milliseconds kUnusedFeedsLifetime{10'000};
+// How long publishers leave a slot's subscribers to follow it to its new owner.
+constexpr Milliseconds kResubscribeTime{100};
+// How long they wait to hear of that owner.
+constexpr uint32_t kDiscoveryMicros = 1'000'000;
 
 // `subject` is encoded. Redis counts sharded channels apart from the rest.
 std::string Confirmation(const Subscriber& subscriber, TopicKind kind, std::string_view word,
@@ -17,8 +21,8 @@ std::string Confirmation(const Subscriber& subscriber, TopicKind kind, std::stri
                 ? held->count(kind)
                 : held->count(TopicKind::kChannel) + held->count(TopicKind::kPattern);
   }
-  return resp::PushHeader(subscriber.links->profile.protocol, 3) + resp::Bulk(word) +
-         std::string(subject) + resp::Integer(count);
+  return resp::PushHeader(subscriber.protocol(), 3) + resp::Bulk(word) + std::string(subject) +
+         resp::Integer(count);
 }
 
 std::vector<std::string> NamesHeld(const Subscriber& subscriber, TopicKind kind) {
@@ -100,7 +104,7 @@ Task<std::string> Hub::Unsubscribe(Subscriber& subscriber, TopicKind kind, Args 
       names.empty() ? NamesHeld(subscriber, kind)
                     : std::vector<std::string>(names.begin(), names.end());
   if (leaving.empty()) {
-    co_return Confirmation(subscriber, kind, word, resp::Nil(subscriber.links->profile.protocol));
+    co_return Confirmation(subscriber, kind, word, resp::Nil(subscriber.protocol()));
   }
   if (subscriber.subscriptions) co_await feeds_->Sync();
   std::string replies;
@@ -115,8 +119,10 @@ Task<std::string> Hub::Unsubscribe(Subscriber& subscriber, TopicKind kind, Args 
 }
 
 void Hub::Drop(Subscriber& subscriber) {
-  while (subscriber.subscriptions)
+  topics_.Forget(subscriber);
+  while (subscriber.subscriptions) {
     Release(subscriber, *subscriber.subscriptions->places.begin()->first);
+  }
 }
 
 Topic& Hub::Open(TopicKind kind, std::string_view name) {
@@ -149,6 +155,20 @@ bool Hub::HasJustMoved(Slot slot) const {
   return std::ranges::any_of(moved_, [slot](const Moved& moved) { return moved.slots[slot]; });
 }
 
+Task<> Hub::AwaitSubscribers(const Ticket& ticket, ShardId old_owner) {
+  std::string_view request = ticket.request.bytes;
+  if (!IsWord(TakeRequest(request)[0], "spublish")) co_return;
+  Context& context = router_.context();
+  const Slot slot = ticket.envelope.slot;
+  Suspect(context, old_owner);
+  const auto awaits_news = [&] {
+    context.ReadClock();
+    return context.topology->slots.OwnerOf(slot) == old_owner &&
+           context.micros - ticket.sent_at < kDiscoveryMicros;
+  };
+  while (awaits_news() || HasJustMoved(slot)) co_await router_.Changed();
+}
+
 void Hub::Follow() {
   const Context& context = router_.context();
   const std::shared_ptr<const Topology> before = std::exchange(followed_, context.topology);
@@ -164,6 +184,7 @@ void Hub::Follow() {
 void Hub::Tick() {
   const Milliseconds now = router_.context().loop.now();
   while (!moved_.empty() && moved_.front().until <= now) moved_.pop_front();
+  topics_.CloseInterrupted();
   if (!feeds_) return;
   feeds_->Tick();
   if (topics_.empty() && (unused_for_ += kTick) > kUnusedFeedsLifetime) feeds_.reset();

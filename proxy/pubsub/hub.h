@@ -27,6 +27,9 @@ class Hub {
   // Whether a cluster has only just moved this slot, so that a message sent to its new owner could
   // overtake those on the bus, or get there before the subscribers to a sharded channel.
   bool HasJustMoved(Slot slot) const;
+  // For a request that `old_owner` has answered with MOVED. If it is an SPUBLISH, this gives its
+  // subscribers the same time to get to the new owner first.
+  Task<> AwaitSubscribers(const Ticket& ticket, ShardId old_owner);
 
   // Call after the router has adopted a topology.
   void Follow();

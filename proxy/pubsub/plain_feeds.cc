@@ -38,7 +38,7 @@ class MapInStream {
 
 class PlainFeeds final : public Feeds {
  public:
-  PlainFeeds(Context& context, const Topics& topics) : Feeds(context, topics) {}
+  PlainFeeds(Context& context, Topics& topics) : Feeds(context, topics) {}
 
   void Follow() override {
     Feeds::Follow();
@@ -68,11 +68,6 @@ class PlainFeeds final : public Feeds {
       if (unready || (target_ != kNoShard && elsewhere)) return;
     }
     for (const auto& [shard, feed] : feeds_) feed->link().Follow();
-  }
-
-  void Tick() override {
-    Feeds::Tick();
-    Follow();
   }
 
   void OnOpen(Feed& feed) override {
@@ -146,7 +141,7 @@ class PlainFeeds final : public Feeds {
 
 }  // namespace
 
-std::unique_ptr<Feeds> MakePlainFeeds(Context& context, const Topics& topics) {
+std::unique_ptr<Feeds> MakePlainFeeds(Context& context, Topics& topics) {
   return std::make_unique<PlainFeeds>(context, topics);
 }
 

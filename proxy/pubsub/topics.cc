@@ -1,7 +1,11 @@
 #include "proxy/pubsub/topics.h"
 
+#include <spdlog/spdlog.h>
+
 namespace keyway {
 namespace {
+
+constexpr size_t kMaxClosesPerTick = 200;
 
 bool IsListening(const Subscriber& subscriber, Topic* topic) {
   if (!subscriber.subscriptions) return false;
@@ -12,8 +16,9 @@ bool IsListening(const Subscriber& subscriber, Topic* topic) {
 
 // After an overflow the subscription begins with its confirmation, and leaves no gap.
 void Keep(std::string_view push, Protocol protocol, EarlyMessages& backlog) {
-  if (backlog.messages.size() + push.size() > EarlyMessages::kMaxBytes)
+  if (backlog.messages.size() + push.size() > EarlyMessages::kMaxBytes) {
     backlog = {.overflowed = true};
+  }
   if (backlog.overflowed) return;
   backlog.messages += protocol == Protocol::kResp3 ? '>' : '*';
   backlog.messages += push.substr(1);
@@ -77,12 +82,11 @@ void Topics::Deliver(const Message& message) const {
   if (topic == nullptr) return;
   const std::string_view bytes = message.wire.bytes;
   for (const auto& [subscriber, backlog] : topic->backlogs) {
-    if (!IsListening(*subscriber, topic))
-      Keep(bytes, subscriber->links->profile.protocol, *backlog);
+    if (!IsListening(*subscriber, topic)) Keep(bytes, subscriber->protocol(), *backlog);
   }
   Block array;
   for (Subscriber* subscriber : topic->listeners) {
-    if (subscriber->links->profile.protocol == Protocol::kResp3) {
+    if (subscriber->protocol() == Protocol::kResp3) {
       subscriber->Push(message.wire);
       continue;
     }
@@ -93,6 +97,21 @@ void Topics::Deliver(const Message& message) const {
     }
     subscriber->Push({{array.begin(), bytes.size()}, &array});
   }
+}
+
+void Topics::Interrupt(const std::function<bool(const Topic&)>& chosen) {
+  for (const ByName& topics : by_kind_) {
+    for (const auto& [name, topic] : topics) {
+      if (chosen(*topic)) interrupted_.insert(topic->listeners.begin(), topic->listeners.end());
+    }
+  }
+}
+
+void Topics::CloseInterrupted() {
+  const size_t count = std::min(interrupted_.size(), kMaxClosesPerTick);
+  if (count == 0) return;
+  spdlog::warn("Closing {} subscribers, who may have missed messages of a shard.", count);
+  for (size_t i = 0; i < count; ++i) interrupted_.extract(interrupted_.begin()).value()->Close();
 }
 
 }  // namespace keyway

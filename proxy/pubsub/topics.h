@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "proxy/backend/caller.h"
@@ -28,6 +30,10 @@ class Subscriber : public Caller {
  public:
   // Sends a message that is no reply, ahead of those still awaited.
   virtual void Push(Frame message) = 0;
+  // Hangs up now.
+  virtual void Close() = 0;
+
+  Protocol protocol() const { return links->profile.protocol; }
 
   std::unique_ptr<Subscriptions> subscriptions;  // null while it has none
 
@@ -45,6 +51,8 @@ struct EarlyMessages {
 
 // A channel, pattern or sharded channel that some of a worker's clients want.
 struct Topic {
+  bool may_bring_key_events() const { return KeyEvent::MayComeBy(kind, name); }
+
   TopicKind kind = TopicKind::kChannel;
   std::string name;
   std::vector<Subscriber*> listeners;
@@ -74,8 +82,17 @@ class Topics {
 
   void Deliver(const Message& message) const;
 
+  // The listeners of the chosen topics may have missed messages. The only way to tell them is the
+  // one that a single server has: to drop their connections, which CloseInterrupted does.
+  void Interrupt(const std::function<bool(const Topic&)>& chosen);
+  // Call once a tick. It closes only so many, so that they do not all come back at once.
+  void CloseInterrupted();
+  // Call before a subscriber is destroyed.
+  void Forget(Subscriber& subscriber) { interrupted_.erase(&subscriber); }
+
  private:
   std::array<ByName, kTopicWords.size()> by_kind_;
+  std::unordered_set<Subscriber*> interrupted_;
 };
 
 }  // namespace keyway

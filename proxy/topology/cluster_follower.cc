@@ -11,6 +11,7 @@
 #include <list>
 #include <map>
 
+#include "common/base/text.h"
 #include "common/topology/server_facts.h"
 #include "proxy/topology/node_watcher.h"
 
@@ -20,7 +21,6 @@ namespace {
 constexpr Milliseconds kClusterPollPeriod{250};
 // How long gossip may take to tell every node of a new one.
 constexpr Milliseconds kGossipTime{3000};
-constexpr int kChecksumBits = 16;
 
 bool Agree(const ClusterNode& one, const ClusterNode& other) {
   return one.slots == other.slots && one.primary_id == other.primary_id;
@@ -182,6 +182,7 @@ class ClusterFollower final : public Follower, private Chore {
   void Publish() {
     UpdateSlots();
     UpdateShards();
+    UpdateImports();
     UpdateOwnership();
     std::vector<ServerFacts> facts;
     for (const auto& [id, watcher] : nodes_) {
@@ -192,7 +193,7 @@ class ClusterFollower final : public Follower, private Chore {
     context_.epoch = next_.epoch;
     const bool same_map = published_ && next_.slots == published_->slots;
     if (same_map && next_.shards == published_->shards && next_.epoch == published_->epoch &&
-        next_.facts == published_->facts) {
+        next_.ownership == published_->ownership && next_.facts == published_->facts) {
       return;
     }
     if (!same_map) {
@@ -251,32 +252,38 @@ class ClusterFollower final : public Follower, private Chore {
     }
   }
 
-  // Where keys can be. The epochs tell a slot that has gone and come back from one that stayed.
-  std::string DescribeLayout() const {
+  // Either end's word for it will do.
+  void UpdateImports() {
+    next_.imports.clear();
+    for (const auto& [shard, id] : node_of_) {
+      const ClusterNode& node = nodes_.at(id).node;
+      for (const auto& [slot, source] : node.importing) next_.imports[slot] = shard;
+      for (const auto& [slot, target] : node.migrating) {
+        const auto found = std::ranges::find(node_of_, target, &NodeOf::value_type::second);
+        if (found != node_of_.end()) next_.imports.emplace(slot, found->first);
+      }
+    }
+  }
+
+  // A cluster has no count of its moves: a node whose epoch is the highest gains slots without a
+  // new one. The epochs only tell a slot that has gone and come back from one that stayed.
+  void UpdateOwnership() {
     std::string layout;
     for (Slot slot = 0; slot < kSlotCount; ++slot) {
       const ShardId owner = next_.slots.OwnerOf(slot);
       if (slot > 0 && owner == next_.slots.OwnerOf(slot - 1)) continue;
-      layout += fmt::format("{}:{} ", slot, owner);
+      layout += fmt::format(" {}:", slot);
+      if (!node_of_.contains(owner)) continue;
+      const ClusterNode& node = nodes_.at(node_of_.at(owner)).node;
+      layout += fmt::format("{}@{}", node.id, node.config_epoch);
     }
-    for (const auto& [shard, id] : node_of_) {
-      const ClusterNode& node = nodes_.at(id).node;
-      if (owners_[shard]) layout += fmt::format("{}@{} ", id, node.config_epoch);
-      for (const auto& mark : node.importing) layout += fmt::format("{}>{} ", mark.first, shard);
+    for (const auto& [slot, target] : next_.imports) {
+      layout += fmt::format(" {}>{}", slot, node_of_.at(target));
     }
-    return layout;
+    next_.ownership = std::stoull(Sha1Hex(layout).substr(0, 16), nullptr, 16);
   }
 
-  // A cluster has no count of its moves: a node whose epoch is the highest gains slots without a
-  // new one. So the low bits, which SCAN's cursors take from one proxy to another, are a checksum
-  // of the layout. It does not tell who gained, so every shard counts as having done so.
-  void UpdateOwnership() {
-    const std::string layout = DescribeLayout();
-    if (std::exchange(layout_, layout) != layout) {
-      next_.ownership = ++layouts_seen_ << kChecksumBits | Crc16(layout);
-    }
-    for (Shard& shard : next_.shards) shard.gained_at = next_.ownership;
-  }
+  using NodeOf = std::map<ShardId, std::string>;
 
   Host host_;
   NodeWatcher::Context context_;
@@ -284,10 +291,8 @@ class ClusterFollower final : public Follower, private Chore {
   std::map<std::string, NodeWatcher> nodes_;  // by node id
   std::optional<ClusterView> latest_;
   ShardIds ids_;
-  std::map<ShardId, std::string> node_of_;  // for the published shards
+  NodeOf node_of_;  // for the published shards
   ShardSet owners_;
-  std::string layout_;
-  uint64_t layouts_seen_ = 0;
   Topology next_{.not_ready = "", .cluster = true};
   std::shared_ptr<const Topology> published_;
   std::string last_polled_;

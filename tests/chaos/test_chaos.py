@@ -46,8 +46,19 @@ def test_nothing_is_lost_doubled_or_stuck(lab: Lab, kind: type[Havoc]) -> None:
         memory = run_faults(havoc)
         havoc.finish_moving()
     wait_until(lambda: lab.ctl(*havoc.ctl, "check", status=None).returncode == 0, "a clean check")
-    wait_until(lambda: havoc.proxies[1]("PUBLISH", "news", "x") and listener.has_input(within=1))
-    assert listener.read() == [b"message", b"news", b"x"]
+
+    def hears() -> bool:
+        """A subscriber is closed if it may have missed messages, and then subscribes again."""
+        nonlocal listener
+        try:
+            havoc.proxies[1]("PUBLISH", "news", "x")
+            return listener.has_input(within=1) and listener.read() == [b"message", b"news", b"x"]
+        except ConnectionError:
+            listener = havoc.proxies[0].client()
+            listener.ok("SUBSCRIBE", "news")
+            return False
+
+    wait_until(hears, "a message")
 
     third = len(memory) // 3
     early, late = statistics.median(memory[:third]), statistics.median(memory[-third:])

@@ -26,6 +26,7 @@ class Pause:
         self._skip = skip
         self._released = threading.Event()
         self._dropped = False
+        self._answer = b""
 
     def wait(self, timeout: float = PATIENCE_SECONDS) -> Request:
         assert self.reached.wait(timeout), "the request to pause at never came"
@@ -40,6 +41,11 @@ class Pause:
         self._dropped = True
         self._released.set()
 
+    def answer(self, data: bytes) -> None:
+        """Sends `data` to the request's sender, and then lets the request through."""
+        self._answer = data
+        self._released.set()
+
     def _claims(self, request: Request) -> bool:
         if self.reached.is_set() or self._released.is_set() or not self._matches(request):
             return False
@@ -49,8 +55,10 @@ class Pause:
             self.reached.set()
         return self.reached.is_set()
 
-    def _hold(self) -> None:
+    def _hold(self, sender: socket.socket) -> None:
         self._released.wait()
+        if self._answer:
+            sender.sendall(self._answer)
         if self._dropped:
             raise ConnectionAbortedError
 
@@ -167,7 +175,7 @@ class Relay:
                         self._subscribers[request[1]] = client
                     pauses = [pause for pause in self._pauses if pause._claims(request)]
                 for pause in pauses:
-                    pause._hold()
+                    pause._hold(client)
                 self._requests_flow.wait()
                 server.sendall(raw)
             while data := stream.read1(_CHUNK_BYTES):

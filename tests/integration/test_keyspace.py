@@ -1,12 +1,10 @@
 """SCAN, KEYS, DBSIZE, RANDOMKEY and the flushes see all shards as one keyspace."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Callable
 
 import pytest
 
-from harness import Argument, Client, Deployment, Twins, even_ranges, key_slot, keys_in
+from harness import Argument, Client, Deployment, Twins, even_ranges, key_slot, keys_in, wait_until
 
 KEYS = {b"key:%d" % number for number in range(1000)}
 
@@ -24,7 +22,7 @@ def scan(
     while True:
         text, keys = client.ok("SCAN", cursor, *options)
         cursor = int(text)
-        assert 0 <= cursor < 2**63
+        assert 0 <= cursor < 2**53  # some libraries keep it in a double
         seen.update(keys)
         if cursor == 0:
             return seen
@@ -126,34 +124,37 @@ def test_a_scan_returns_every_key_across_a_reshard(deployment: Deployment) -> No
 
 
 @pytest.mark.deploy(spares=0)
-def test_a_scan_waits_for_keys_that_migrate_behind_it(clustered: Deployment) -> None:
-    client = clustered.client()
+def test_a_scan_returns_every_key_though_its_shard_restarts(deployment: Deployment) -> None:
+    """The new process hashes keys differently, so the old one's cursor means nothing to it."""
+    client = deployment.client()
     fill(client)
-    target, _, source = clustered.shards
-    slot, moving = key_slot("a"), [b"{a}%d" % number for number in range(20)]
-    client.pipeline([("SET", key, 1) for key in moving])
-    target.ok("CLUSTER", "SETSLOT", slot, "IMPORTING", source.node_id)
-    source.ok("CLUSTER", "SETSLOT", slot, "MIGRATING", target.node_id)
-    assert scan(client, "COUNT", 1000) == KEYS | set(moving)  # an abandoned slot does not hang it
 
-    def migrate_one() -> bool:
-        keys = source.ok("CLUSTER", "GETKEYSINSLOT", slot, 1)
-        return bool(keys and source.ok("MIGRATE", "127.0.0.1", target.port, keys[0], 0, 60000))
+    def restart() -> None:
+        for shard in deployment.shards:
+            shard.ok("SAVE")
+            shard.restart()
+        wait_until(lambda: client("MGET", "a", "b", "q1") == [None] * 3)
 
-    def finish() -> None:
-        while migrate_one():
-            time.sleep(0.03)  # slower than the scan
-        for node in (target, source):
-            node.ok("CLUSTER", "SETSLOT", slot, "NODE", target.node_id)
+    assert scan(client, "COUNT", 10, between=after(500, restart)) == KEYS
 
-    with ThreadPoolExecutor() as pool:
 
-        def start() -> None:
-            for _ in range(10):
-                migrate_one()
-            pool.submit(finish)
+@pytest.mark.deploy(spares=0)
+@pytest.mark.parametrize("source, target", [(2, 0), (0, 2)])
+def test_a_scan_finds_the_keys_of_a_slot_that_stays_half_moved(
+    clustered: Deployment, source: int, target: int
+) -> None:
+    client, old, new = clustered.client(), clustered.shards[source], clustered.shards[target]
+    tag = b"a" if source == 2 else b"b"
+    moving = [b"{%b}%d" % (tag, number) for number in range(1000)]
+    client.pipeline([("SET", key, 1) for key in [*KEYS, *moving]])
+    new.ok("CLUSTER", "SETSLOT", key_slot(tag), "IMPORTING", old.node_id)
+    old.ok("CLUSTER", "SETSLOT", key_slot(tag), "MIGRATING", new.node_id)
+    client.ok("DBSIZE")  # which makes the proxy look, so that no change shows during the scan
 
-        assert scan(client, "COUNT", 50, between=after(500, start)) == KEYS | set(moving)
+    def migrate() -> None:
+        old.ok("MIGRATE", "127.0.0.1", new.port, "", 0, 60000, "KEYS", *moving[1:])
+
+    assert scan(client, "COUNT", 50, between=after(500, migrate)) == KEYS | set(moving)
 
 
 def test_scans_are_whole_while_shards_come_and_go(plain: Deployment) -> None:

@@ -138,26 +138,67 @@ def test_publish_waits_for_the_clients_earlier_commands(deployment: Deployment) 
     listener, client = subscriber(deployment, "SUBSCRIBE", "b"), deployment.client()
     client.pipeline([("GET", "a"), ("GET", "b")])
     deployment.shards[2].ok("CLIENT", "PAUSE", 30000, "WRITE")
-    client.send_raw(b"SET a 1\r\nPUBLISH b ready\r\n")
+    client.send_raw(b"SET a 1\r\nPUBLISH a same-shard\r\nPUBLISH b ready\r\n")
     assert not listener.has_input(within=0.2)
     deployment.shards[2].ok("CLIENT", "UNPAUSE")
     assert listener.read()[2] == b"ready"
 
 
-@pytest.mark.deploy(spares=0)
-def test_subscriptions_outlive_their_links_and_a_dead_shard(deployment: Deployment) -> None:
-    channel = subscriber(deployment, "SUBSCRIBE", "a")
-    sharded = subscriber(deployment, "SSUBSCRIBE", "a")
-    owner = deployment.shards[2]
+@pytest.mark.deploy(spares=0, timeout="30s")
+def test_a_publish_waits_for_no_other_publish(deployment: Deployment) -> None:
+    listener, client = subscriber(deployment, "SUBSCRIBE", "b"), deployment.client()
+    client.pipeline([("GET", "a"), ("GET", "b")])
+    deployment.shards[2].ok("CLIENT", "PAUSE", 30000, "WRITE")
+    client.send_raw(b"PUBLISH a slow\r\nPUBLISH b quick\r\n")
+    assert listener.has_input(within=10) and listener.read()[2] == b"quick"
+    deployment.shards[2].ok("CLIENT", "UNPAUSE")
+
+
+@pytest.mark.deploy(spares=0, server=EVENTS)
+def test_subscribers_that_may_have_missed_a_message_are_closed(deployment: Deployment) -> None:
+    wishes = [("SUBSCRIBE", "a"), ("SSUBSCRIBE", "a"), ("PSUBSCRIBE", "__keyspace@0__:*")]
+    clients = [subscriber(deployment, *wish) for wish in wishes]
+    bystander = deployment.client()
     for shard in deployment.shards:
-        shard.ok("CLIENT", "KILL", "TYPE", "pubsub")
-    for verb, client in (("PUBLISH", channel), ("SPUBLISH", sharded)):
-        wait_until(lambda: owner(verb, "a", "again") and client.has_input(within=0.5))
-        assert client.read()[2] == b"again"
-    owner.kill()
-    late = subscriber(deployment, "SUBSCRIBE", "b")
-    deployment.proxy.ok("PUBLISH", "b", "alive")
-    assert late.read()[2] == b"alive"
+        with shard.client() as admin:
+            admin.pipeline([("CLIENT", "KILL", "TYPE", "pubsub"), ("CLIENT", "PAUSE", 200)])
+    assert [client.read_until_closed() for client in clients] == [b""] * 3
+
+    def resubscribe_and_hear(wish: tuple[str, str], *command: str) -> bool:
+        client = subscriber(deployment, *wish)
+        bystander.ok(*command, "a", "again")
+        return bool(client.read()[0].endswith(b"message"))
+
+    for wish, verb in zip(wishes, ("PUBLISH", "SPUBLISH", "SET")):
+        wait_until(lambda: resubscribe_and_hear(wish, verb), ignore=(ConnectionError,))
+
+
+@pytest.mark.deploy(spares=0)
+def test_a_dead_shard_closes_a_subscriber_at_most_as_it_goes_and_returns(plain: Deployment) -> None:
+    own, other = subscriber(plain, "SUBSCRIBE", "a"), subscriber(plain, "SUBSCRIBE", "b")
+    plain.shards[2].kill()
+    assert own.read_until_closed() == b""
+    own = subscriber(plain, "SUBSCRIBE", "a")
+    assert not own.has_input(within=0.5)
+    plain.proxy.ok("PUBLISH", "b", "alive")
+    assert other.read()[2] == b"alive"
+    plain.shards[2].start()  # where a script may publish on any channel before the proxy listens
+    assert own.read_until_closed() == other.read_until_closed() == b""
+
+
+def test_a_link_that_breaks_in_its_own_callback_is_opened_again(lab: Lab) -> None:
+    relay = lab.relay(lab.server())
+    proxy = lab.proxy(shards=[relay])
+    subscriber(proxy, "SUBSCRIBE", "first").close()
+    pause, client = relay.pause_at("subscribe a"), proxy.client()
+    # As the first request fails, the second asks for the link while its input is still being read.
+    client.send_raw(b"SUBSCRIBE a\r\nSUBSCRIBE b\r\n")
+    pause.wait()
+    pause.answer(b">3\r\n$7\r\nmessage\r\n$1\r\nx\r\n$1\r\ny\r\n" * 50 + b"?garbage\r\n")
+    assert [client.read()[1] for _ in range(2)] == [b"a", b"b"]
+    assert client.read_until_closed() == b""
+    listener = subscriber(proxy, "SUBSCRIBE", "a")
+    assert proxy("PUBLISH", "a", "x") == 1 and listener.read()[2] == b"x"
 
 
 @pytest.mark.workers
@@ -213,14 +254,16 @@ def test_messages_from_a_slots_old_shard_come_first(lab: Lab) -> None:
 def test_a_clusters_messages_survive_the_node_they_came_from(
     clustered: Deployment, fault: str
 ) -> None:
-    # The third node takes the publishes. Losing its link makes sure that it does not lead.
-    early = subscriber(clustered, "SUBSCRIBE", "early")
-    clustered.shards[2].ok("CLIENT", "KILL", "TYPE", "pubsub")
-    wait_until(lambda: clustered.shards[2]("PUBSUB", "NUMSUB", "early")[1])
+    # The third node takes the publishes. Stalling it at first makes sure that it does not lead.
+    publisher = clustered.shards[2]
+    with publisher.frozen():
+        early = subscriber(clustered, "SUBSCRIBE", "early")
+    wait_until(lambda: publisher("PUBSUB", "NUMSUB", "early")[1])
     with Chatter([clustered.proxy], ["a"]) as chatter:
         for node in clustered.shards[:2]:
-            pings = clustered.shards[2].calls("ping") + node.calls("ping")
-            wait_until(lambda: clustered.shards[2].calls("ping") + node.calls("ping") > pings + 2)
+            # Each round of comparing two nodes pings both, and the standby needs two whole ones.
+            pings = node.calls("ping")
+            wait_until(lambda: node.calls("ping") > pings + 3)
             getattr(node, fault)()
             chatter.advance()
     assert unread(early) == []

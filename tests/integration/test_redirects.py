@@ -50,6 +50,20 @@ def test_nothing_overtakes_a_command_that_waits_for_a_half_moved_slot(
     assert [client.read(), client.read()] == ["OK", 11]
 
 
+def test_commands_on_a_half_moved_slots_two_halves_run_in_order(clustered: Deployment) -> None:
+    client = clustered.client()
+    client.ok("MSET", "a", 0, "{a}pointer", 0)
+    migration = Migration(clustered.shards[2], clustered.shards[0])
+    migration.move("a")
+    client.ok("DBSIZE")  # which makes the proxy look
+    migration.target.ok("CLIENT", "PAUSE", 30000, "WRITE")
+    client.send_raw(encode("SET", "a", 1) + encode("SET", "{a}pointer", 1))
+    wait_until(lambda: migration.target.info("clients")["blocked_clients"] == "1")
+    assert migration.source("GET", "{a}pointer") == b"0"
+    migration.target.ok("CLIENT", "UNPAUSE")
+    assert [client.read(), client.read()] == ["OK", "OK"]
+
+
 @pytest.mark.deploy(timeout="300ms")
 def test_a_slot_left_half_moved_gives_an_error_that_says_so(clustered: Deployment) -> None:
     client = clustered.client()

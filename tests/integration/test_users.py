@@ -127,6 +127,33 @@ def test_a_default_client_has_its_own_users_rights(deployment: Deployment) -> No
     wait_until(lambda: proxy("SCARD", "a") == 1, "the default client to be let in again")
 
 
+def test_a_default_clients_first_command_is_checked_before_its_rights_are_known(lab: Lab) -> None:
+    server = lab.server(password=PASSWORD)
+    server.ok("MSET", "a", "open", "b", "hidden")
+    login, relay = add_user([server], "app", "+@all", "~a"), lab.relay(server)
+    pause = relay.pause_at("auth app")
+    proxy = lab.proxy(shards=[relay], password=PASSWORD, default_client=login, wait=False)
+    proxy.wait_listening()
+    forbidden, allowed = proxy.client(), proxy.client()
+    forbidden.send("LCS", "a", "b")
+    pause.wait()
+    allowed.send("LCS", "a", "a")
+    assert not allowed.has_input(within=0.1) and not forbidden.has_input()
+    pause.release()
+    assert (forbidden.read().code, allowed.read()) == ("NOPERM", b"open")
+
+
+@pytest.mark.deploy(shards=1, spares=0)
+def test_a_user_that_takes_any_password_may_have_256_in_use(plain: Deployment) -> None:
+    plain.shards[0].ok("ACL", "SETUSER", "open", "on", "nopass", "+@all", "~*")
+    login = add_user(plain.shards, "open2", "+@all", "~*")
+    client = plain.client()
+    assert client.pipeline(("AUTH", "open", number) for number in range(256)) == ["OK"] * 256
+    assert "too many different passwords" in client("AUTH", "open", "one more")
+    assert client("ACL", "WHOAMI") == b"open"
+    assert client("AUTH", "open", 0) == client("AUTH", *login.values()) == "OK"
+
+
 @guarded
 def test_strangers_get_small_limits(plain: Deployment) -> None:
     for request, cause in ((b"*11\r\n", b"multibulk"), (b"*1\r\n$16385\r\n", b"bulk")):

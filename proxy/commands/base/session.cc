@@ -1,9 +1,15 @@
 #include "proxy/commands/base/session.h"
 
+#include "proxy/commands/base/services.h"
+
 namespace keyway {
 
 WatchedKeys::~WatchedKeys() {
   if (link && link->ready() && !cleared) link->Send({resp::Encode("UNWATCH")}, {});
+}
+
+Task<> Session::BeforeFollowing(const Ticket& ticket, ShardId old_owner) {
+  return Services::OfThisThread()->hub.AwaitSubscribers(ticket, old_owner);
 }
 
 Task<std::string> Session::BlockOn(Link& link, std::string request) {

@@ -46,9 +46,8 @@ class Session : public Subscriber {
   virtual void Charge(ptrdiff_t bytes) = 0;
   // Takes no more requests, and hangs up once all is answered.
   virtual void Finish() = 0;
-  // Hangs up now.
-  virtual void Close() = 0;
   virtual const Stream& stream() const = 0;
+  Task<> BeforeFollowing(const Ticket& ticket, ShardId old_owner) final;
 
   void EndTransaction() {
     transaction.reset();
@@ -60,7 +59,6 @@ class Session : public Subscriber {
   void NoteWrite(ShardId shard) { written_shards[shard] = true; }
 
   const Profile& profile() const { return links->profile; }
-  Protocol protocol() const { return links->profile.protocol; }
   int database() const { return links->profile.database; }
 
   uint64_t id = 0;
@@ -89,6 +87,7 @@ class Session : public Subscriber {
 
   // The link that all unanswered requests took, if they took only one.
   const Link* only_link = nullptr;
+  bool only_publishes = false;  // whether they are all PUBLISH or SPUBLISH
   ShardSet written_shards;
 
  protected:

@@ -4,7 +4,7 @@
 
 #include "proxy/commands/base/rules.h"
 #include "proxy/commands/connection/connection.h"
-#include "proxy/commands/connection/pubsub.h"
+#include "proxy/commands/pubsub/publish.h"
 #include "proxy/commands/scripts/scripts.h"
 #include "proxy/commands/ways/ways.h"
 
@@ -42,7 +42,7 @@ std::vector<Step> ReadSteps(const Call& exec, const Transaction& transaction) {
   return steps;
 }
 
-bool Publishes(const Step& step) { return step.command->name.ends_with("publish"); }
+bool Publishes(const Step& step) { return IsPublish(*step.command); }
 
 // Does what the steps would have done first, had they come alone. Returns false if EXEC must wait.
 bool Prepare(const Call& exec, Steps steps, Slot slot) {
@@ -56,8 +56,8 @@ Outcome SendAsOneBlock(const Call& exec, Steps steps, Slot slot) {
   Session& session = exec.session;
   const Route route = exec.router().Find(session, slot, true);
   if (route.link == nullptr) return exec.WaitOrFail(route);
-  const bool could_overtake = session.unanswered > 0 && session.only_link != route.link;
-  if (could_overtake && std::ranges::any_of(steps, Publishes)) return Outcome::kWait;
+  if (CouldOvertake(exec, *route.link) && std::ranges::any_of(steps, Publishes))
+    return Outcome::kWait;
   NoteSending(session, *route.link, true);
   if (exec.topology().cluster) session.GuardSlot(slot);
   const bool sealed =
@@ -127,7 +127,8 @@ constexpr std::array kTransactionRules = {
 // The error for a command that may not be queued, or "".
 std::string CheckQueuing(const Call& call) {
   if (call.command.rule->in_multi == InMulti::kRefuse) return Refusal(call.command);
-  if (PublishesOnOwnChannel(call)) return std::string(kReservedChannel);
+  if (IsPublish(call.command) && IsReservedChannel(call.args[1]))
+    return std::string(kReservedChannel);
   if (std::string error = CheckScript(call); !error.empty()) return error;
   const size_t limit =
       std::min(call.context().config->limits.request_bytes,

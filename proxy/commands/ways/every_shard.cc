@@ -18,7 +18,7 @@ Task<std::string> CombineIntegers(const Call& call, Combine combine) {
 }  // namespace
 
 Task<Survey> AskEveryShard(const Call& call, Touches touches) {
-  if (touches == Touches::kWritesKeys) call.session.written_shards = UINT64_MAX;
+  if (touches == Touches::kWritesKeys) call.session.written_shards.set();
   Survey survey = co_await AskEveryShard(call.router(), call.session.links,
                                          std::string(call.wire.bytes), touches);
   if (survey.replies.empty()) survey.replies.push_back({kNoShard, NotReady(call.topology())});

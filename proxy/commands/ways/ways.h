@@ -20,6 +20,7 @@ bool AnnounceUntracked(const Call& call);
 // Records that one of the session's requests is about to take this link.
 inline void NoteSending(Session& session, const Link& link, bool writes) {
   session.only_link = session.unanswered == 0 || session.only_link == &link ? &link : nullptr;
+  session.only_publishes = false;
   if (writes) session.NoteWrite(link.shard());
 }
 

@@ -14,6 +14,8 @@ constexpr Milliseconds kLoadingPoll{50};
 // No redirect tells a proxy to stop publishing and listening on a node that has lost its slots. It
 // finds out by polling, and until then the node must stay on the bus.
 constexpr Milliseconds kFarewellTime{1500};
+// Likewise, a proxy must find a new node, and listen there, before the node has slots.
+constexpr Milliseconds kWelcomeTime{1000};
 
 // CLUSTER MEET takes no name, and a node on its own does not know its IP address.
 Task<> LearnIp(Loop& loop, Node& node) {
@@ -96,6 +98,7 @@ Task<> Join(Nodes& nodes, const std::vector<ShardState>& shards, const StopReque
     });
   };
   co_await nodes.WaitUntil(known, "every node to know the new replicas", stop);
+  if (!shards.empty()) co_await Sleep(nodes.loop(), kWelcomeTime);
 }
 
 Task<> Expel(Nodes& nodes, std::vector<std::string> ids, const StopRequest& stop,

@@ -1,43 +1,14 @@
-// Publishing, subscribing and PUBSUB. How messages reach a worker is in proxy/pubsub.
-
-#include "proxy/commands/connection/pubsub.h"
+// SUBSCRIBE, its kin, and PUBSUB. How messages reach a worker is in proxy/pubsub.
 
 #include <set>
 
-#include "proxy/backend/questions.h"
 #include "proxy/commands/base/rules.h"
+#include "proxy/commands/pubsub/publish.h"
+#include "proxy/commands/ways/every_shard.h"
 #include "proxy/commands/ways/ways.h"
 
 namespace keyway {
 namespace {
-
-bool IsOwnChannel(std::string_view channel) { return channel.starts_with(kReservedPrefix); }
-
-// Whether a request on this link is sure to run after the client's unanswered ones. A cluster may
-// put off an earlier command on a key; an earlier PUBLISH has already waited for those.
-bool FollowsInOrder(const Call& call, const Link& link) {
-  const Session& session = call.session;
-  return session.unanswered == 0 ||
-         (session.only_link == &link &&
-          (!call.topology().cluster || session.last_command == &call.command));
-}
-
-// A channel's messages all take one shard, which puts them in order.
-Outcome Publish(const Call& call) {
-  Session& session = call.session;
-  if (IsOwnChannel(call.args[1])) return call.Answer(kReservedChannel);
-  const Slot slot = HashSlot(call.args[1]);
-  if (call.services.hub.HasJustMoved(slot)) {
-    call.router().Park(session);
-    return Outcome::kWait;
-  }
-  const Route route = call.router().Find(session, slot, true);
-  if (route.link == nullptr) return call.WaitOrFail(route);
-  if (!FollowsInOrder(call, *route.link)) return Outcome::kWait;
-  NoteSending(session, *route.link, false);
-  route.link->Send(call.wire, {&session, session.Expect(call.command), slot});
-  return Outcome::kTaken;
-}
 
 // Unlike other errands, these start while the client's earlier ones run, so that a pipelined
 // SUBSCRIBE reaches the shards at once. Each takes over the one before it, and waits for it.
@@ -50,7 +21,7 @@ Outcome ChangeSubscriptions(const Call& call) {
   if (session.unanswered > 0 && !session.subscription_change.running()) return Outcome::kWait;
   const bool joins = call.command.name.find("unsubscribe") == std::string::npos;
   if (joins && call.command.name != "psubscribe" &&
-      std::ranges::any_of(call.args.subspan(1), IsOwnChannel)) {
+      std::ranges::any_of(call.args.subspan(1), IsReservedChannel)) {
     return session.unanswered > 0 ? Outcome::kWait : call.Answer(kReservedChannel);
   }
   session.subscription_change = StartErrand(call, call.command.rule->errand);
@@ -71,8 +42,7 @@ Task<std::string> Unsubscribe(const Call& call) {
 
 // The replies of the shards that could be reached. If there is none, or a refusal, sets `error`.
 Task<std::vector<Reply>> AskShards(const Call& call, std::string& error) {
-  const Survey survey = co_await AskEveryShard(call.router(), call.session.links,
-                                               std::string(call.wire.bytes), Touches::kNoKeys);
+  const Survey survey = co_await AskEveryShard(call, Touches::kNoKeys);
   std::vector<Reply> replies;
   for (const ShardReply& answer : survey.replies) {
     if (!IsError(answer.reply)) replies.push_back(Reply::Decode(answer.reply));
@@ -88,7 +58,7 @@ Task<std::string> Channels(const Call& call) {
   std::set<std::string_view> channels;
   for (const Reply& reply : replies) {
     for (const Reply& channel : reply.items) {
-      if (!IsOwnChannel(channel.text)) channels.insert(channel.text);
+      if (!IsReservedChannel(channel.text)) channels.insert(channel.text);
     }
   }
   co_return error.empty() ? resp::Encode(channels) : error;
@@ -120,7 +90,7 @@ Task<std::string> CountSubscribers(const Call& call) {
       own += counts[i];
       others = std::max<int64_t>(others - 1, 0);
     }
-    reply += resp::Bulk(names[i]) + resp::Integer(IsOwnChannel(names[i]) ? 0 : own + others);
+    reply += resp::Bulk(names[i]) + resp::Integer(IsReservedChannel(names[i]) ? 0 : own + others);
   }
   co_return error.empty() ? reply : error;
 }
@@ -149,29 +119,14 @@ constexpr std::string_view kCountNote =
     "Counts this proxy's subscribers, and one for each worker of another proxy that has any.";
 
 using enum TopicKind;
-constexpr std::array kPubSubRules = {
-    Rule{
-        .name = "publish",
-        .way = Publish,
-        .note =
-            "Counts each proxy worker that has subscribers once for each matching channel or "
-            "pattern, so only 0 is exact. Order is kept on a channel, but not between channels; a "
-            "PUBLISH in a script or transaction takes the shard of its keys. When a cluster moves "
-            "the channel's slot, PUBLISH waits 100 ms for the cluster's bus to deliver the earlier "
-            "messages; for a moment, messages sent through different proxies may change places. On "
-            "a cluster, a message to a keyspace event's channel arrives once for each primary.",
-        .checked_by_shard = true},
-    Rule{.name = "spublish",
-         .way = Publish,
-         .note = "Counts as PUBLISH does.",
-         .checked_by_shard = true},
-    Subscribing("subscribe", Subscribe<kChannel>,
-                "Not allowed inside MULTI. While the link to a shard is down, the client stays "
-                "subscribed and misses what is published there. On a cluster, messages come from "
-                "one node with a second standing by; some may be lost or doubled if both go within "
-                "a second. There, a key's `del` or `new` event is dropped if it coincides with the "
-                "key's migration. Of an atomic migration, the writes of the last round trip before "
-                "the switch show as events."),
+constexpr std::array kSubscribeRules = {
+    Subscribing(
+        "subscribe", Subscribe<kChannel>,
+        "Not allowed inside MULTI. A subscriber that may have missed messages, because a "
+        "link to a shard was down, is disconnected: see [failures.md](failures.md#subscribers). "
+        "On a cluster, a key's `del` or `new` event is dropped if it coincides with the "
+        "key's migration. Of an atomic migration, the writes of the last round trip before "
+        "the switch show as events."),
     Subscribing("psubscribe", Subscribe<kPattern>, "As SUBSCRIBE."),
     Subscribing("ssubscribe", Subscribe<kSharded>,
                 "As SUBSCRIBE; the channels may be in different slots. When a cluster moves a "
@@ -192,10 +147,6 @@ constexpr std::array kPubSubRules = {
 
 }  // namespace
 
-Rules PubSubRules() { return kPubSubRules; }
-
-bool PublishesOnOwnChannel(const Call& call) {
-  return call.command.name.ends_with("publish") && IsOwnChannel(call.args[1]);
-}
+Rules SubscribeRules() { return kSubscribeRules; }
 
 }  // namespace keyway
