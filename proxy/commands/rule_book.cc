@@ -9,11 +9,11 @@ namespace {
 std::vector<Rule> NamedRules() {
   std::vector<Rule> all;
   for (const Rules rules :
-       {BlockingRules(), BusyShardRules(), ClientRules(),     ConnectionRules(), DiagnosticRules(),
-        ForwardRules(),  FunctionRules(),  GatherRules(),     InfoRules(),       KeyspaceRules(),
-        PublishRules(),  RefusalRules(),   RelocationRules(), ScanRules(),       ScriptCacheRules(),
-        ScriptRules(),   SettingsRules(),  SplitRules(),      SubscribeRules(),  TransactionRules(),
-        WaitRules(),     WatchRules()}) {
+       {BlockingRules(),    BusyShardRules(), ClientRules(),   ConnectionRules(), DiagnosticRules(),
+        ExecRules(),        ForwardRules(),   FunctionRules(), GatherRules(),     InfoRules(),
+        KeyspaceRules(),    PublishRules(),   RefusalRules(),  RelocationRules(), ScanRules(),
+        ScriptCacheRules(), ScriptRules(),    SettingsRules(), SplitRules(),      SubscribeRules(),
+        TransactionRules(), WaitRules(),      WatchRules()}) {
     all.insert(all.end(), rules.begin(), rules.end());
   }
   return all;

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Deployment, Error, Twins, key_slot, wait_until
+from harness import Deployment, Error, Lab, Twins, key_slot, wait_until
 
 # a, b and q1 are on three shards; bar shares a shard with b, and foo with a.
 SETS = """
@@ -102,6 +102,15 @@ def test_big_keys_are_refused_before_they_move(plain: Deployment) -> None:
         assert reply.code == "CROSSSLOT" and "limits.gather_bytes" in reply
     assert client("SINTER", "b", "a") == [b"member:1"]  # the small key is the one that goes
     assert plain.shards[2].calls("dump") == 0
+
+
+def test_small_keys_are_fetched_in_one_round_trip(lab: Lab) -> None:
+    home, relay = lab.server(), lab.relay(lab.server())
+    client = lab.proxy(shards=[home, relay]).client()
+    client.pipeline([("SADD", "a", 1, 2), ("SADD", "b", 2, 3)])
+    relay.requests.clear()
+    assert (client("SINTER", "b", "a"), client("COPY", "a", "{b}copy")) == ([b"2"], 1)
+    assert sum(b"a" in request for request in list(relay.requests)) == 2
 
 
 @pytest.mark.deploy(spares=0)

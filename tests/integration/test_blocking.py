@@ -144,6 +144,12 @@ def test_wait_covers_the_clients_writes_on_the_shards_it_wrote_to(plain: Deploym
     assert plain.shards[2].keys() == {b"a"}
 
 
+@pytest.mark.deploy(spares=0)
+def test_wait_covers_every_shard_after_a_flush(clustered: Deployment) -> None:
+    clustered.client().pipeline([("FLUSHALL",), ("SET", "a", 1), ("WAIT", 0, 0)])
+    assert [shard.calls("wait") for shard in clustered.shards] == [1, 1, 1]
+
+
 @pytest.mark.skipif(server_version()[1] < (7, 2), reason="the server has no WAITAOF")
 @pytest.mark.deploy(server={"appendonly": "yes"})
 def test_waitaof_covers_the_clients_writes(deployment: Deployment) -> None:

@@ -124,6 +124,36 @@ def test_a_script_that_uses_keys_must_declare_one(deployment: Deployment) -> Non
     assert client("EVAL", "return redis.call('publish', 'news', redis.call('ping').ok)", 0) == 0
 
 
+@pytest.mark.deploy(spares=0)
+def test_a_script_that_spells_out_a_key_in_another_slot_runs_no_part(plain: Deployment) -> None:
+    client = plain.client()
+    for key in ("'b'", "ARGV[1]", "KEYS[1] .. ':lock'", '"user:"..ARGV[1]..KEYS[1]'):
+        script = f"redis.call('incr', KEYS[1]) return redis.pcall('SET', {key}, 1)"
+        assert client("EVAL", script, 1, "a", "b").code == "CROSSSLOT", key
+        assert (
+            client("EVALSHA", client.ok("SCRIPT", "LOAD", script), 1, "a", "b").code == "CROSSSLOT"
+        )
+        replies = client.pipeline([("MULTI",), ("EVAL", script, 1, "a", "b"), ("EXEC",)])
+        assert [reply.code for reply in replies[1:]] == ["CROSSSLOT", "EXECABORT"]
+    assert not any(shard.keys() for shard in plain.shards)
+
+    plain.ctl("pin", "job:", "--yes")
+    client.ok("EVAL", "return redis.call('set', 'job:' .. ARGV[1], 1)", 1, "job:list", 7)
+    for harmless in (
+        "redis.call('set', KEYS[1] .. ':lock', 'b')",
+        "local tag = '{a}' redis.call('set', 'b' .. tag, 1)",
+        "redis.call('set', ARGV[1]:gsub('b', '{a}'))",
+        "if ARGV[2] then redis.call('del', ARGV[2]) end",
+        "-- redis.call('del', 'b')",
+        "--[==[ ]] \n redis.call('del', 'b') ]==]",
+        "return \"\\\" redis.call('del', 'b')\"",
+        "redis.call('spublish', 'b', 1)",
+    ):
+        client.ok("EVAL", harmless, 1, "{a}", "b")
+    for malformed in ("redis.call('get', 'b", "redis.call('get', ARGV[", "--[[", "'\\"):
+        assert client("EVAL", malformed, 1, "a").code == "ERR"
+
+
 @pytest.mark.parametrize("rights", ["+@all", "+eval +incr +script +function +multi +exec"])
 def test_line_breaks_in_a_scripts_error_shift_no_replies(plain: Deployment, rights: str) -> None:
     for shard in plain.shards:

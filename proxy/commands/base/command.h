@@ -44,7 +44,6 @@ struct Rule {
   Way way = nullptr;
   Errand errand = nullptr;  // for the ways that run one
   InMulti in_multi = InMulti::kSend;
-  KeyFinder find_keys = nullptr;  // where the servers' key specs are wrong or incomplete
   // How it differs from one Redis, or why it is refused. The docs list these.
   std::string_view note;
   // It goes whole to one shard, as the client's user, so that shard checks the user's rights.
@@ -52,7 +51,8 @@ struct Rule {
   bool runs_lua = false;  // so its request needs a Seal
   // If not 0, Keyway supplies this subcommand, with this arity, where the servers lack it.
   int own_arity = 0;
-  Placer place = nullptr;  // where it touches more than its keys in the selected database
+  KeyFinder find_keys = nullptr;  // where the servers' key specs are wrong or incomplete
+  Placer place = nullptr;         // where it touches more than its keys in the selected database
 };
 using Rules = std::span<const Rule>;
 

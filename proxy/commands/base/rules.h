@@ -10,6 +10,7 @@ Rules BusyShardRules();
 Rules ClientRules();
 Rules ConnectionRules();
 Rules DiagnosticRules();
+Rules ExecRules();
 Rules ForwardRules();
 Rules FunctionRules();
 Rules GatherRules();

@@ -1,7 +1,5 @@
 #include "proxy/commands/base/services.h"
 
-#include "proxy/commands/base/subscriber_rights.h"
-
 namespace keyway {
 namespace {
 
@@ -12,7 +10,7 @@ thread_local Services* current = nullptr;
 Services::Services(Context& worker_context, const RuleBook& rules)
     : context(worker_context),
       router(context),
-      logins(router, [this] { CloseRevokedSessions(); }),
+      logins(router, [this] { revocations_.OnUsersChanged(); }),
       scripts(router),
       hub(router),
       rules_(rules) {
@@ -37,7 +35,7 @@ void Services::Tick() {
   router.Tick();
   logins.Tick();
   hub.Tick();
-  if (rights_changed_ && !review_.running()) review_ = ReviewSubscribers();
+  revocations_.Tick();
 }
 
 void Services::SetProfile(Session& session, const Profile& profile, bool reads_from_replicas) {
@@ -50,21 +48,6 @@ void Services::SetProfile(Session& session, const Profile& profile, bool reads_f
 void Services::Release(Session& session) {
   session.EndTransaction();
   hub.Drop(session);
-}
-
-Task<> Services::ReviewSubscribers() {
-  rights_changed_ = false;
-  const bool done = co_await CloseForbiddenSubscribers(*this);
-  rights_changed_ |= !done;
-}
-
-void Services::CloseRevokedSessions() {
-  rights_changed_ = true;
-  std::vector<Session*> revoked;
-  for (const auto& [id, session] : sessions) {
-    if (session->user && session->user->revoked) revoked.push_back(session);
-  }
-  for (Session* session : revoked) session->Close();
 }
 
 }  // namespace keyway

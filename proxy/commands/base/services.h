@@ -2,13 +2,13 @@
 
 #include <functional>
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
 #include "proxy/backend/logins.h"
 #include "proxy/backend/router.h"
 #include "proxy/backend/script_loader.h"
 #include "proxy/commands/base/command_table.h"
+#include "proxy/commands/base/revocations.h"
 #include "proxy/commands/base/session.h"
 #include "proxy/pubsub/hub.h"
 
@@ -28,6 +28,9 @@ class Services {
   // Gives a session the links for this profile. It must have nothing unanswered but the errand
   // that asks.
   void SetProfile(Session& session, const Profile& profile, bool reads_from_replicas);
+  void SetProfile(Session& session, const Profile& profile) {
+    SetProfile(session, profile, session.replica_links != nullptr);
+  }
   // Drops all that a session holds here.
   void Release(Session& session);
 
@@ -38,20 +41,16 @@ class Services {
   Logins logins;
   ScriptLoader scripts;
   Hub hub;
-  std::unordered_map<uint64_t, Session*> sessions;  // the connected ones, by id
-  size_t carried_bytes = 0;                         // of keys on their way between shards
-  std::vector<uint32_t> key_positions;              // scratch space
+  Sessions sessions;                    // the connected ones
+  size_t carried_bytes = 0;             // of keys on their way between shards
+  std::vector<uint32_t> key_positions;  // scratch space
 
  private:
-  void CloseRevokedSessions();
-  Task<> ReviewSubscribers();
-
   const RuleBook& rules_;
   // The current one is last. The others are kept because sessions point into them.
   std::vector<std::unique_ptr<CommandTable>> tables_;
   std::shared_ptr<const Reply> described_;
-  bool rights_changed_ = false;
-  Task<> review_;
+  Revocations revocations_{sessions, logins};
 };
 
 // Calls `work` on every worker's thread, this one included, and returns what each call returned.

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 
 #include "common/net/buffer_allocator.h"
 #include "proxy/backend/link_pool.h"
@@ -93,5 +94,7 @@ class Session : public Subscriber {
  protected:
   ~Session() = default;
 };
+
+using Sessions = std::unordered_map<uint64_t, Session*>;  // by id
 
 }  // namespace keyway

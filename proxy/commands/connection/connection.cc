@@ -13,19 +13,12 @@ constexpr std::string_view kHelloNeedsLogin =
     "<user> <pass> option can be used to authenticate the client and select the RESP protocol "
     "version at the same time\r\n";
 
-template <typename Change>
-void ChangeProfile(const Call& call, Change change) {
-  Profile profile = call.session.profile();
-  change(profile);
-  call.services.SetProfile(call.session, profile, call.session.replica_links != nullptr);
-}
-
 Task<std::string> LogIn(const Call& call, Args arguments) {
   std::string reply = co_await call.services.logins.LogIn(arguments, call.session.user);
-  if (!IsError(reply)) {
-    ChangeProfile(call,
-                  [&](Profile& profile) { profile.credentials = call.session.user->credentials; });
-  }
+  if (IsError(reply)) co_return reply;
+  Profile profile = call.session.profile();
+  profile.credentials = call.session.user->credentials;
+  call.services.SetProfile(call.session, profile);
   co_return reply;
 }
 
@@ -69,16 +62,16 @@ Task<std::string> Hello(const Call& call) {
   }
   if (!call.session.user) co_return std::string(kHelloNeedsLogin);
   if (name) call.session.name = *name;
-  ChangeProfile(call,
-                [&](Profile& profile) { profile.protocol = static_cast<Protocol>(*version); });
+  Profile profile = call.session.profile();
+  profile.protocol = static_cast<Protocol>(*version);
+  call.services.SetProfile(call.session, profile);
   co_return Greeting(call);
 }
 
 Task<std::string> Select(const Call& call) {
   const std::string error = CheckDatabase(call.topology(), call.args[1]);
   if (!error.empty()) co_return error;
-  ChangeProfile(call,
-                [&](Profile& profile) { profile.database = *ParseNumber<int>(call.args[1]); });
+  SelectDatabase(call, *ParseNumber<int>(call.args[1]));
   co_return std::string(resp::kOk);
 }
 
@@ -121,9 +114,9 @@ constexpr std::array kConnectionRules = {
     Rule{"auth", RunErrand, Auth, InMulti::kAside},
     Rule{"hello", RunErrand, Hello, InMulti::kAside},
     Rule{"select", RunErrand, Select},
-    Rule{"readonly", RunErrand, ChooseReads<true>, InMulti::kAside, nullptr,
+    Rule{"readonly", RunErrand, ChooseReads<true>, InMulti::kAside,
          "Sends this client's reads to replicas, which may be behind."},
-    Rule{"readwrite", RunErrand, ChooseReads<false>, InMulti::kAside, nullptr,
+    Rule{"readwrite", RunErrand, ChooseReads<false>, InMulti::kAside,
          "Sends this client's reads to primaries again."},
 };
 
@@ -133,6 +126,12 @@ Rules ConnectionRules() { return kConnectionRules; }
 
 bool IsValidClientName(std::string_view name) {
   return std::ranges::all_of(name, [](char c) { return c >= '!' && c <= '~'; });
+}
+
+void SelectDatabase(const Call& call, int database) {
+  Profile profile = call.session.profile();
+  profile.database = database;
+  call.services.SetProfile(call.session, profile);
 }
 
 std::string CheckDatabase(const Topology& topology, std::string_view text) {

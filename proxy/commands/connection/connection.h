@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/topology/topology.h"
+#include "proxy/commands/base/call.h"
 
 namespace keyway {
 
@@ -13,5 +13,6 @@ bool IsValidClientName(std::string_view name);
 
 // The error reply for selecting this database, or "" if it exists.
 std::string CheckDatabase(const Topology& topology, std::string_view text);
+void SelectDatabase(const Call& call, int database);
 
 }  // namespace keyway

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "proxy/commands/base/encoded.h"
 #include "proxy/commands/base/rules.h"
 #include "proxy/commands/ways/every_shard.h"
 #include "proxy/commands/ways/ways.h"
@@ -151,7 +152,7 @@ Task<std::string> JoinReports(const Call& call) {
 }
 
 constexpr Rule OnEveryShard(std::string_view name, Errand errand, std::string_view note) {
-  return {name, RunErrand, errand, InMulti::kAside, nullptr, note};
+  return {name, RunErrand, errand, InMulti::kAside, note};
 }
 
 constexpr std::string_view kLogNote =

@@ -186,16 +186,15 @@ constexpr std::string_view kNoClusterNote =
     "Gets a standalone server's error, so that clients do not switch to cluster mode.";
 
 constexpr std::array kInfoRules = {
-    Rule{"info", RunErrand, Info, InMulti::kAside, nullptr,
+    Rule{"info", RunErrand, Info, InMulti::kAside,
          "Describes one standalone primary with the lowest version among the shards. Server, "
          "Clients and the added Keyway section are about this proxy process. The rest is summed "
          "over the shards that answer, and includes Keyway's own commands."},
-    Rule{"role", AnswerLocally, Role, InMulti::kAside, nullptr,
-         "Always a primary with no replicas."},
-    Rule{"cluster", AnswerLocally, NoCluster, InMulti::kAside, nullptr, kNoClusterNote},
+    Rule{"role", AnswerLocally, Role, InMulti::kAside, "Always a primary with no replicas."},
+    Rule{"cluster", AnswerLocally, NoCluster, InMulti::kAside, kNoClusterNote},
     Rule{"cluster|help", AnswerLocally, NoCluster, InMulti::kAside},
-    Rule{"clusterscan", AnswerLocally, NoCluster, InMulti::kAside, nullptr, kNoClusterNote},
-    Rule{"asking", AnswerLocally, NoCluster, InMulti::kAside, nullptr, kNoClusterNote},
+    Rule{"clusterscan", AnswerLocally, NoCluster, InMulti::kAside, kNoClusterNote},
+    Rule{"asking", AnswerLocally, NoCluster, InMulti::kAside, kNoClusterNote},
     Rule{"acl|whoami", AnswerLocally, WhoAmI, InMulti::kAside},
     Rule{"acl|cat", ForwardAnywhere},
     Rule{"acl|dryrun", ForwardAnywhere},

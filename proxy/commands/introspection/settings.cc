@@ -51,19 +51,18 @@ Task<std::string> ConfigSet(const Call& call) {
 constexpr std::string_view kSetsEveryShard = "Runs on every shard.";
 
 constexpr std::array kSettingsRules = {
-    Rule{"config|get", RunErrand, ConfigGet, InMulti::kAside, nullptr,
+    Rule{"config|get", RunErrand, ConfigGet, InMulti::kAside,
          "Gives one shard's settings, without passwords and other secrets."},
-    Rule{"config|set", RunErrand, ConfigSet, InMulti::kAside, nullptr,
+    Rule{"config|set", RunErrand, ConfigSet, InMulti::kAside,
          "Sets only `notify-keyspace-events`, `slowlog-log-slower-than`, `slowlog-max-len`, "
          "`latency-monitor-threshold`, `latency-tracking` and `latency-tracking-info-percentiles`, "
          "on the present primaries. A shard that keywayctl adds takes the first over if it has "
          "none; "
          "a replica that is promoted keeps its own settings."},
-    Rule{"config|resetstat", RunErrand, ChangeEveryShard, InMulti::kAside, nullptr,
-         kSetsEveryShard},
-    Rule{"bgsave", RunErrand, ChangeEveryShard, InMulti::kAside, nullptr, kSetsEveryShard},
-    Rule{"bgrewriteaof", RunErrand, ChangeEveryShard, InMulti::kAside, nullptr, kSetsEveryShard},
-    Rule{"lastsave", RunErrand, LeastOverShards, InMulti::kAside, nullptr,
+    Rule{"config|resetstat", RunErrand, ChangeEveryShard, InMulti::kAside, kSetsEveryShard},
+    Rule{"bgsave", RunErrand, ChangeEveryShard, InMulti::kAside, kSetsEveryShard},
+    Rule{"bgrewriteaof", RunErrand, ChangeEveryShard, InMulti::kAside, kSetsEveryShard},
+    Rule{"lastsave", RunErrand, LeastOverShards, InMulti::kAside,
          "Gives the earliest among the shards."},
 };
 

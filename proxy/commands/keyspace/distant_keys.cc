@@ -9,6 +9,11 @@ namespace {
 
 // Exact for a key of up to this many elements, and quick for one that is far too big.
 constexpr int kSampledElements = 10000;
+// A DUMP stalls its server for as long as the key is large, and only a script can look first.
+constexpr std::string_view kFetchScript =
+    "local size = redis.call('MEMORY', 'USAGE', KEYS[1], 'SAMPLES', ARGV[1]) "
+    "if not size or size > tonumber(ARGV[2]) then return size end "
+    "return {redis.call('DUMP', KEYS[1]), redis.call('PEXPIRETIME', KEYS[1])}";
 
 }  // namespace
 
@@ -52,19 +57,31 @@ Task<std::string> SendCleared(const Call& call, std::shared_ptr<LinkSet> links, 
   return AskOwner(call.router(), std::move(links), slot, std::move(request), replies);
 }
 
-Task<std::vector<size_t>> MeasureKeys(const Call& call, Keys keys, std::string& failure) {
-  std::vector<Task<std::string>> answers;
-  for (const Key& key : keys) {
-    answers.push_back(AskAbout(
-        call, key, resp::Encode("MEMORY", "USAGE", key.name, "SAMPLES", kSampledElements)));
+Task<Parcel> FetchKey(const Call& call, Key key, size_t allowance) {
+  std::string request =
+      allowance == 0
+          ? resp::Encode("MEMORY", "USAGE", key.name, "SAMPLES", kSampledElements)
+          : resp::Encode("EVAL_RO", kFetchScript, 1, key.name, kSampledElements, allowance);
+  const std::string answer = co_await AskAbout(call, key, std::move(request));
+  Reply reply = Reply::Decode(answer);
+  Parcel parcel;
+  if (reply.is_error()) {
+    parcel.failure = answer;
+  } else if (reply.kind == Reply::Kind::kArray) {
+    parcel.payload = std::move(reply.items[0].text);
+    parcel.expiry = std::max<int64_t>(reply[1].integer, 0);
+  } else if (reply.is_nil()) {
+    parcel.payload = "";
+  } else {
+    parcel.bytes = reply.integer;
   }
-  std::vector<size_t> sizes;
-  for (Task<std::string>& answer : answers) {
-    const std::string reply = co_await answer;
-    if (IsError(reply)) failure = reply;
-    sizes.push_back(Reply::Decode(reply).integer);
-  }
-  co_return sizes;
+  co_return parcel;
+}
+
+size_t FreeAllowance(const Call& call) {
+  constexpr size_t kMostBytes = 32 << 10;
+  constexpr size_t kShare = 16;
+  return std::min(kMostBytes, call.context().config->limits.gather_bytes / kShare);
 }
 
 // A longer argument than the servers take would cost a shared link.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,8 +33,17 @@ Task<std::string> AskAbout(const Call& call, Key key, std::string request, uint3
 Task<std::string> SendCleared(const Call& call, std::shared_ptr<LinkSet> links, Key key,
                               std::string request, uint32_t replies = 1);
 
-// Each key's size in memory, or an error reply in `failure`.
-Task<std::vector<size_t>> MeasureKeys(const Call& call, Keys keys, std::string& failure);
+// What its shard says of a key.
+struct Parcel {
+  std::string failure;                 // an error reply, or ""
+  size_t bytes = 0;                    // in memory, if it was too large to fetch
+  std::optional<std::string> payload;  // its DUMP; "" if there is no such key
+  int64_t expiry = 0;                  // as RESTORE's ABSTTL takes it
+};
+// Fetches a key if it takes no more memory than `allowance`, and otherwise only measures it.
+Task<Parcel> FetchKey(const Call& call, Key key, size_t allowance);
+// What a command may fetch before it knows its keys' sizes, and so without a Cargo.
+size_t FreeAllowance(const Call& call);
 
 // The error reply if this much may not be carried from shard to shard, or "".
 std::string CheckCarriedBytes(const Call& call, size_t bytes);

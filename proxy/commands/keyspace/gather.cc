@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
+#include "proxy/commands/base/encoded.h"
 #include "proxy/commands/base/rules.h"
 #include "proxy/commands/keyspace/distant_keys.h"
-#include "proxy/commands/ways/every_shard.h"
 #include "proxy/commands/ways/ways.h"
 
 namespace keyway {
@@ -35,8 +35,8 @@ class Gathering {
       std::string failure = co_await AwaitKeys(call_, links_, keys_);
       if (!failure.empty()) co_return failure;
       if (Missing().empty()) co_return co_await Compute();
-      failure = co_await Measure();
-      if (failure.empty()) failure = co_await Fetch();
+      failure = co_await FetchSmallKeys();
+      if (failure.empty() && !Missing().empty()) failure = co_await FetchLargeKeys();
       if (!failure.empty()) co_return failure;
     }
   }
@@ -53,33 +53,53 @@ class Gathering {
     return missing;
   }
 
-  // With no destination, the largest key is the one that stays where it is.
-  Task<std::string> Measure() {
+  // Measures the others. With no destination, the largest of those is the one that stays put.
+  Task<std::string> FetchSmallKeys() {
     const bool may_choose = !has_destination_ && payloads_.empty();
     const Keys keys = may_choose ? keys_ : Missing();
-    std::string failure;
-    const std::vector<size_t> sizes = co_await MeasureKeys(call_, keys, failure);
-    if (!failure.empty()) co_return failure;
-    if (may_choose) home_ = keys[std::ranges::max_element(sizes) - sizes.begin()];
-    std::map<std::string_view, size_t> size_of;
-    for (size_t i = 0; i < keys.size(); ++i) size_of[keys[i].name] = sizes[i];
-    size_t bytes = fetched_bytes_;
-    for (const Key& key : Missing()) bytes += size_of[key.name];
-    co_return co_await cargo_.Reserve(bytes);
+    std::vector<Task<Parcel>> answers;
+    for (const Key& key : keys) {
+      const bool at_home = AreTogether(call_.topology(), key, home_);
+      answers.push_back(FetchKey(call_, key, at_home ? 0 : FreeAllowance(call_) / keys.size()));
+    }
+    auto key = keys.begin();
+    for (Task<Parcel>& answer : answers) {
+      Parcel parcel = co_await answer;
+      if (!parcel.failure.empty()) co_return parcel.failure;
+      sizes_[key->name] = parcel.bytes;
+      if (parcel.payload && !AreTogether(call_.topology(), *key, home_)) {
+        Keep(*key, std::move(*parcel.payload));
+      }
+      ++key;
+    }
+    if (may_choose && !Missing().empty()) {
+      home_ = std::ranges::max(keys, {}, [this](const Key& each) { return sizes_[each.name]; });
+    }
+    co_return "";
   }
 
-  Task<std::string> Fetch() {
+  Task<std::string> FetchLargeKeys() {
     const Keys keys = Missing();
+    size_t bytes = fetched_bytes_;
+    for (const Key& key : keys) bytes += sizes_[key.name];
+    const std::string refusal = co_await cargo_.Reserve(bytes);
+    if (!refusal.empty()) co_return refusal;
     std::vector<Task<std::string>> answers;
-    for (const Key& key : keys)
+    for (const Key& key : keys) {
       answers.push_back(AskAbout(call_, key, resp::Encode("DUMP", key.name)));
+    }
     auto key = keys.begin();
     for (Task<std::string>& answer : answers) {
       const std::string reply = co_await answer;
       if (IsError(reply)) co_return reply;
-      fetched_bytes_ += (payloads_[key++->name] = Reply::Decode(reply).text).size();
+      Keep(*key++, Reply::Decode(reply).text);
     }
     co_return CheckCarriedBytes(call_, fetched_bytes_);
+  }
+
+  void Keep(const Key& key, std::string payload) {
+    fetched_bytes_ += payload.size();
+    payloads_[key.name] = std::move(payload);
   }
 
   // A RESTORE that fails does not stop its transaction. So each one replaces a stream, which none
@@ -91,28 +111,27 @@ class Gathering {
     const std::string prefix = std::string(kReservedPrefix) +
                                "__:gather:" + TagFor(home_.SlotIn(call_.topology())) + RandomHex(8);
     std::map<std::string_view, std::string> aliases;
-    std::vector<std::string> commands;
+    MultiBlock block;
     std::vector<std::string_view> restored;
     for (auto& fetched : payloads_) {
       const std::string name = prefix + std::to_string(aliases.size());
       const std::string& alias = aliases[fetched.first] = name;
       if (fetched.second.empty()) continue;
       restored.emplace_back(alias);
-      commands.push_back(resp::Encode("XADD", alias, "*", "", ""));
-      commands.push_back(
-          resp::Encode("RESTORE", alias, 0, std::exchange(fetched.second, ""), "REPLACE"));
+      block.Add(resp::Encode("XADD", alias, "*", "", ""));
+      block.Add(resp::Encode("RESTORE", alias, 0, std::exchange(fetched.second, ""), "REPLACE"));
     }
     std::vector<std::string_view> args(call_.args.begin(), call_.args.end());
     for (const uint32_t position : positions_) {
       const auto alias = aliases.find(args[position]);
       if (alias != aliases.end()) args[position] = alias->second;
     }
-    const size_t answer = commands.size();
-    commands.push_back(resp::Encode(args));
-    if (!restored.empty()) commands.push_back(resp::Encode("UNLINK", restored));
+    const size_t answer = block.commands();
+    block.Add(resp::Encode(args));
+    if (!restored.empty()) block.Add(resp::Encode("UNLINK", restored));
     const std::string replies =
-        co_await SendCleared(call_, links_, home_, InTransaction(commands), commands.size() + 2);
-    const std::vector<std::string_view> results = TransactionResults(replies);
+        co_await SendCleared(call_, links_, home_, block.Take(), block.replies());
+    const std::vector<std::string_view> results = MultiBlock::Results(replies);
     const auto failure = std::ranges::find_if(results, IsError);
     co_return std::string(failure != results.end() ? *failure : results[answer]);
   }
@@ -124,6 +143,7 @@ class Gathering {
   Keys keys_;
   Key home_;                                          // the command runs where this is
   std::map<std::string_view, std::string> payloads_;  // "" for a key that does not exist
+  std::map<std::string_view, size_t> sizes_;  // of those that were too large to fetch at once
   size_t fetched_bytes_ = 0;
   Cargo cargo_{call_};
 };
@@ -151,7 +171,7 @@ constexpr std::string_view kSortNote =
 
 template <Writes kWrites>
 constexpr Rule Gathered(std::string_view name, KeyFinder find_keys = nullptr) {
-  return {.name = name, .way = Gather<kWrites>, .find_keys = find_keys, .note = kNote};
+  return {.name = name, .way = Gather<kWrites>, .note = kNote, .find_keys = find_keys};
 }
 
 constexpr std::array kGatherRules = {
@@ -179,14 +199,14 @@ constexpr std::array kGatherRules = {
     Gathered<Writes::kLast>("georadiusbymember", FindGeoRadiusKeys),
     Rule{.name = "sort",
          .way = Gather<Writes::kLast>,
-         .find_keys = FindSortKeys,
          .note = kSortNote,
+         .find_keys = FindSortKeys,
          .place = PlaceSort},
     Rule{.name = "sort_ro",
          .way = Forward,
-         .find_keys = FindSortKeys,
          .note = kSortNote,
          .checked_by_shard = true,
+         .find_keys = FindSortKeys,
          .place = PlaceSort},
 };
 

@@ -5,6 +5,7 @@
 #include <random>
 #include <unordered_set>
 
+#include "proxy/commands/base/encoded.h"
 #include "proxy/commands/base/rules.h"
 #include "proxy/commands/ways/every_shard.h"
 #include "proxy/commands/ways/ways.h"
@@ -71,15 +72,12 @@ constexpr std::string_view kFlushNote =
     "Runs on every shard, though not at one instant, or on none if one is known to be down.";
 
 constexpr std::array kKeyspaceRules = {
-    Rule{"keys", RunErrand, ListKeys, InMulti::kAlone, nullptr,
-         "Across shards it is not a snapshot."},
-    Rule{"dbsize", RunErrand, AfterRefresh<SumOverShards>, InMulti::kAlone, nullptr,
+    Rule{"keys", RunErrand, ListKeys, InMulti::kAlone, "Across shards it is not a snapshot."},
+    Rule{"dbsize", RunErrand, AfterRefresh<SumOverShards>, InMulti::kAlone,
          "Sums the shards. During a move it counts a key twice while both shards have it."},
     Rule{"randomkey", RunErrand, RandomKey, InMulti::kAlone},
-    Rule{"flushdb", RunErrand, AfterRefresh<ChangeEveryShard>, InMulti::kAlone, nullptr,
-         kFlushNote},
-    Rule{"flushall", RunErrand, AfterRefresh<ChangeEveryShard>, InMulti::kAlone, nullptr,
-         kFlushNote},
+    Rule{"flushdb", RunErrand, AfterRefresh<ChangeEveryShard>, InMulti::kAlone, kFlushNote},
+    Rule{"flushall", RunErrand, AfterRefresh<ChangeEveryShard>, InMulti::kAlone, kFlushNote},
 };
 
 }  // namespace

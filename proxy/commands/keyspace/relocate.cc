@@ -4,7 +4,6 @@
 #include "proxy/commands/base/rules.h"
 #include "proxy/commands/connection/connection.h"
 #include "proxy/commands/keyspace/distant_keys.h"
-#include "proxy/commands/ways/every_shard.h"
 #include "proxy/commands/ways/ways.h"
 
 namespace keyway {
@@ -47,28 +46,23 @@ void PlaceRelocation(Args args, int database, Placement& placement) {
 
 // Returns RESTORE's reply, an error, or a nil if there is no such key.
 Task<std::string> Carry(const Call& call, Relocation relocation) {
-  const Key from = relocation.from;
-  const Keys keys = {from};
-  std::string failure;
-  const std::vector<size_t> sizes = co_await MeasureKeys(call, keys, failure);
   Cargo cargo(call);
-  if (failure.empty()) failure = co_await cargo.Reserve(sizes[0]);
-  if (!failure.empty()) co_return failure;
+  Parcel parcel = co_await FetchKey(call, relocation.from, FreeAllowance(call));
+  while (parcel.failure.empty() && !parcel.payload) {
+    const std::string refusal = co_await cargo.Reserve(parcel.bytes);
+    if (!refusal.empty()) co_return refusal;
+    parcel = co_await FetchKey(call, relocation.from, 2 * parcel.bytes);  // it may be growing
+  }
+  if (!parcel.failure.empty()) co_return parcel.failure;
+  if (parcel.payload->empty()) co_return resp::Nil(Protocol::kResp2);
+  const std::string refusal = CheckCarriedBytes(call, parcel.payload->size());
+  if (!refusal.empty()) co_return refusal;
 
-  const std::vector<std::string> reads = {resp::Encode("DUMP", from.name),
-                                          resp::Encode("PEXPIRETIME", from.name)};
-  const std::string replies = co_await AskAbout(call, from, InTransaction(reads), reads.size() + 2);
-  const std::vector<std::string_view> results = TransactionResults(replies);
-  if (IsError(results[0]) || IsNil(results[0])) co_return std::string(results[0]);
-  const std::string payload = Reply::Decode(results[0]).text;
-  failure = CheckCarriedBytes(call, payload.size());
-  if (!failure.empty()) co_return failure;
-
-  const int64_t expiry = std::max<int64_t>(Reply::Decode(results[1]).integer, 0);
   std::vector<std::string_view> options = {"ABSTTL"};
   if (relocation.replaces) options.emplace_back("REPLACE");
   co_return co_await AskAbout(
-      call, relocation.to, resp::Encode("RESTORE", relocation.to.name, expiry, payload, options));
+      call, relocation.to,
+      resp::Encode("RESTORE", relocation.to.name, parcel.expiry, *parcel.payload, options));
 }
 
 Task<std::string> RelocateAcrossSlots(const Call& call) {

@@ -1,9 +1,9 @@
 // SCAN. It runs as Keyway's own user, who may ask a server for its identity.
 
+#include "proxy/commands/base/encoded.h"
 #include "proxy/commands/base/rules.h"
 #include "proxy/commands/keyspace/keyspace.h"
 #include "proxy/commands/keyspace/scan_cursor.h"
-#include "proxy/commands/ways/every_shard.h"
 #include "proxy/commands/ways/ways.h"
 
 namespace keyway {
@@ -59,7 +59,7 @@ Task<std::string> Scan(const Call& call) {
 
 constexpr std::array kScanRules = {
     Rule{
-        "scan", RunErrand, Scan, InMulti::kAlone, nullptr,
+        "scan", RunErrand, Scan, InMulti::kAlone,
         "If slots move, or its shard restarts or fails over, a scan goes through the shards again. "
         "So it returns many keys twice then, and may last as long as a reshard. Its cursor tells "
         "by a checksum: see [cluster.md](cluster.md#scan)."},

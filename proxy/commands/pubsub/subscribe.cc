@@ -111,7 +111,7 @@ Task<std::string> CountPatterns(const Call& call) {
 }
 
 constexpr Rule Subscribing(std::string_view name, Errand errand, std::string_view note) {
-  return {name, ChangeSubscriptions, errand, InMulti::kNow, nullptr, note};
+  return {name, ChangeSubscriptions, errand, InMulti::kNow, note};
 }
 
 constexpr std::string_view kNotInMulti = "Not allowed inside MULTI.";
@@ -137,11 +137,9 @@ constexpr std::array kSubscribeRules = {
     Subscribing("sunsubscribe", Unsubscribe<kSharded>, kNotInMulti),
     Rule{"pubsub|channels", RunErrand, Channels, InMulti::kAside},
     Rule{"pubsub|shardchannels", RunErrand, Channels, InMulti::kAside},
-    Rule{"pubsub|numsub", RunErrand, CountSubscribers<kChannel>, InMulti::kAside, nullptr,
-         kCountNote},
-    Rule{"pubsub|shardnumsub", RunErrand, CountSubscribers<kSharded>, InMulti::kAside, nullptr,
-         kCountNote},
-    Rule{"pubsub|numpat", RunErrand, CountPatterns, InMulti::kAside, nullptr,
+    Rule{"pubsub|numsub", RunErrand, CountSubscribers<kChannel>, InMulti::kAside, kCountNote},
+    Rule{"pubsub|shardnumsub", RunErrand, CountSubscribers<kSharded>, InMulti::kAside, kCountNote},
+    Rule{"pubsub|numpat", RunErrand, CountPatterns, InMulti::kAside,
          "Counts the patterns of this proxy's clients."},
 };
 

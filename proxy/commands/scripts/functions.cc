@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "proxy/commands/base/encoded.h"
 #include "proxy/commands/base/rules.h"
 #include "proxy/commands/scripts/busy_shards.h"
 #include "proxy/commands/scripts/function_dump.h"
@@ -58,15 +59,13 @@ Task<std::string> ReplaceLibraries(Router& router, std::string payload) {
       if (!IsReserved(library)) names.insert(library.Field("library_name").text);
     }
   }
-  std::vector<std::string> commands;
-  commands.reserve(names.size() + 1);
-  for (const std::string& name : names)
-    commands.push_back(resp::Encode("FUNCTION", "DELETE", name));
-  if (!payload.empty()) commands.push_back(resp::Encode("FUNCTION", "RESTORE", payload));
-  const Survey survey = co_await AskEveryShard(router, links, InTransaction(commands),
-                                               Touches::kWritesKeys, commands.size() + 2);
+  MultiBlock block;
+  for (const std::string& name : names) block.Add(resp::Encode("FUNCTION", "DELETE", name));
+  if (!payload.empty()) block.Add(resp::Encode("FUNCTION", "RESTORE", payload));
+  const Survey survey =
+      co_await AskEveryShard(router, links, block.Take(), Touches::kWritesKeys, block.replies());
   for (const ShardReply& answer : survey.replies) {
-    const std::vector<std::string_view> results = TransactionResults(answer.reply);
+    const std::vector<std::string_view> results = MultiBlock::Results(answer.reply);
     const auto failure = std::ranges::find_if(results, [](std::string_view result) {
       return IsError(result) && !result.starts_with("-ERR Library not found");
     });
@@ -147,15 +146,15 @@ constexpr std::string_view kChangeNote =
 constexpr std::string_view kReadNote = "Leaves out Keyway's own libraries.";
 
 constexpr std::array kFunctionRules = {
-    Rule{"function|load", RunErrand, Load, InMulti::kAlone, nullptr,
+    Rule{"function|load", RunErrand, Load, InMulti::kAlone,
          "Runs on every shard, or on none if one is known to be down. A library that mentions "
          "`__keyway` is refused."},
-    Rule{"function|delete", RunErrand, Delete, InMulti::kAlone, nullptr, kChangeNote},
-    Rule{"function|flush", RunErrand, Flush, InMulti::kAlone, nullptr, kChangeNote},
-    Rule{"function|restore", RunErrand, Restore, InMulti::kAlone, nullptr, kChangeNote},
-    Rule{"function|list", RunErrand, List, InMulti::kAside, nullptr, kReadNote},
-    Rule{"function|dump", RunErrand, Dump, InMulti::kAside, nullptr, kReadNote},
-    Rule{"function|stats", RunErrand, Stats, InMulti::kAside, nullptr,
+    Rule{"function|delete", RunErrand, Delete, InMulti::kAlone, kChangeNote},
+    Rule{"function|flush", RunErrand, Flush, InMulti::kAlone, kChangeNote},
+    Rule{"function|restore", RunErrand, Restore, InMulti::kAlone, kChangeNote},
+    Rule{"function|list", RunErrand, List, InMulti::kAside, kReadNote},
+    Rule{"function|dump", RunErrand, Dump, InMulti::kAside, kReadNote},
+    Rule{"function|stats", RunErrand, Stats, InMulti::kAside,
          "Shows one running function, from any shard. The counts leave out Keyway's own libraries "
          "unless every shard is busy.",
          true},

@@ -62,11 +62,11 @@ Task<std::string> FlushScripts(const Call& call) {
 }
 
 constexpr std::array kScriptCacheRules = {
-    Rule{"script|load", RunErrand, LoadScript, InMulti::kAlone, nullptr,
+    Rule{"script|load", RunErrand, LoadScript, InMulti::kAlone,
          "Loads it on every shard, also on those that join or restart later."},
-    Rule{"script|exists", RunErrand, Exists, InMulti::kAside, nullptr,
+    Rule{"script|exists", RunErrand, Exists, InMulti::kAside,
          "Says 0 for a script that so far only EVAL has sent, through another proxy."},
-    Rule{"script|flush", RunErrand, FlushScripts, InMulti::kAlone, nullptr,
+    Rule{"script|flush", RunErrand, FlushScripts, InMulti::kAlone,
          "Runs on every shard. Other proxies may load the scripts that they have seen again."},
     Rule{"script|show", RunErrand, AskForOneSuccess, InMulti::kAside},
 };

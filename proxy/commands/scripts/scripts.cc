@@ -1,48 +1,58 @@
 #include "proxy/commands/scripts/scripts.h"
 
+#include <map>
+
 #include "proxy/commands/base/rules.h"
+#include "proxy/commands/scripts/lua_source.h"
 #include "proxy/commands/ways/ways.h"
 
 namespace keyway {
 namespace {
 
-// The first command that a script calls by a literal name and that needs keys or all shards.
-const Command* FindKeyedCall(const CommandTable& table, std::string_view source) {
-  constexpr std::string_view kCall = "call";
-  for (size_t at = 0; (at = source.find(kCall, at)) != std::string_view::npos;) {
-    const std::string_view before = source.substr(0, at);
-    at += kCall.size();
-    const size_t quote = source.find_first_not_of("( \t\r\n", at);
-    if (quote == std::string_view::npos || (source[quote] != '\'' && source[quote] != '"') ||
-        !(before.ends_with(".") || before.ends_with(".p"))) {
-      continue;
-    }
-    const std::string_view rest = source.substr(quote + 1);
-    const Command* command = table.Find(rest.substr(0, rest.find(source[quote])));
-    if (command == nullptr || command->name.ends_with("publish")) continue;
-    if (!command->keys.empty() || command->rule->in_multi == InMulti::kAlone) return command;
+// What an EVAL's or EVALSHA's script shows, or null if this process has not seen its text.
+const ScriptKeys* Examine(const Call& call) {
+  constexpr size_t kMaxRememberedBytes = 4 << 20;
+  thread_local std::map<std::string, ScriptKeys, std::less<>> remembered;  // by text or SHA
+  thread_local size_t remembered_bytes = 0;
+  const std::string_view name = call.args[1];
+  if (const auto found = remembered.find(name); found != remembered.end()) return &found->second;
+  ScriptStore::Body body;
+  if (call.command.name.starts_with("evalsha")) {
+    body = call.context().process.scripts.Find(ToLower(name));
+    if (!body) return nullptr;
   }
-  return nullptr;
+  const std::string_view source = body ? *body : name;
+  if (remembered_bytes > kMaxRememberedBytes) {
+    remembered.clear();
+    remembered_bytes = 0;
+  }
+  remembered_bytes += sizeof(ScriptKeys) + name.size() + source.size();
+  return &remembered.emplace(name, ScriptKeys::Read(source, call.services.table())).first->second;
 }
 
-// A script that declares no key runs on any shard, where it would find or leave the wrong keys.
-std::string CheckKeylessScript(const Call& call) {
-  if (PinnedSlot(call.topology().pins, call.session.database())) return "";
-  ScriptStore::Body known;
-  std::string_view source = call.args[1];
-  if (call.command.name.starts_with("evalsha")) {
-    known = call.context().process.scripts.Find(ToLower(source));
-    source = known ? std::string_view(*known) : "";
-  }
-  // One that refers to KEYS may well touch nothing when there are none.
-  const Command* keyed = FindKeyedCall(call.services.table(), source);
-  if (keyed == nullptr || source.find("KEYS[") != std::string_view::npos ||
-      source.find("(KEYS)") != std::string_view::npos) {
+// A script that declares no key runs on any shard, where it would find or leave the wrong keys. But
+// one that refers to KEYS may well touch nothing when there are none.
+std::string CheckKeylessScript(const Call& call, const ScriptKeys& script) {
+  if (PinnedSlot(call.topology().pins, call.session.database()) || script.keyed_command.empty() ||
+      script.mentions_keys) {
     return "";
   }
-  return resp::ErrorReply("ERR the script calls '" + keyed->name +
+  return resp::ErrorReply("ERR the script calls '" + script.keyed_command +
                           "' but declares no key, so Keyway cannot tell its shard. Pass its keys "
                           "in KEYS, or pin the database (keywayctl pin)");
+}
+
+std::string CheckUndeclaredKeys(const Call& call, const ScriptKeys& script, size_t key_count) {
+  const Args keys = call.args.subspan(3, key_count);
+  for (const KeyRecipe& recipe : script.undeclared) {
+    const std::string key = recipe.Make(keys, call.args.subspan(3 + key_count));
+    if (key.empty()) continue;
+    Placement placement(call.topology().pins);
+    placement.Add(keys[0], call.session.database());
+    placement.Add(key, call.session.database());
+    if (placement.crosses_slots()) return placement.CrossSlotError();
+  }
+  return "";
 }
 
 Outcome ForwardScript(const Call& call) {
@@ -53,8 +63,7 @@ Outcome ForwardScript(const Call& call) {
 
 constexpr std::string_view kNote =
     "It runs on the shard of its declared keys, so any other key that it touches must share their "
-    "slot, through a hash tag or a pin. An EVAL that plainly uses keys and declares none is "
-    "refused.";
+    "slot, through a hash tag or a pin. See [Scripts](#scripts).";
 
 constexpr Rule Scripted(std::string_view name) {
   return {.name = name,
@@ -82,11 +91,17 @@ bool PrepareScript(const Call& call, Slot slot) {
 }
 
 std::string CheckScript(const Call& call) {
-  if (call.command.name.starts_with("eval") && call.args[2] == "0") return CheckKeylessScript(call);
-  // Function names ignore letter case.
-  const bool is_own = call.command.name.starts_with("fcall") &&
-                      IsWord(call.args[1].substr(0, kReservedPrefix.size()), kReservedPrefix);
-  return is_own ? "-ERR Function not found\r\n" : "";
+  if (!call.command.rule->runs_lua) return "";
+  if (call.command.name.starts_with("fcall")) {
+    // Function names ignore letter case.
+    const bool is_own = IsWord(call.args[1].substr(0, kReservedPrefix.size()), kReservedPrefix);
+    return is_own ? "-ERR Function not found\r\n" : "";
+  }
+  const ScriptKeys* script = Examine(call);
+  const std::optional<size_t> key_count = ParseNumber<size_t>(call.args[2]);
+  if (script == nullptr || !key_count || *key_count > call.args.size() - 3) return "";
+  return *key_count == 0 ? CheckKeylessScript(call, *script)
+                         : CheckUndeclaredKeys(call, *script, *key_count);
 }
 
 }  // namespace keyway

@@ -3,6 +3,8 @@
 #include <map>
 
 #include "proxy/backend/questions.h"
+#include "proxy/commands/base/rules.h"
+#include "proxy/commands/transactions/exec.h"
 #include "proxy/commands/transactions/transaction.h"
 
 namespace keyway {
@@ -17,9 +19,7 @@ struct Piece {
 };
 
 bool SplitsByKey(const Command& command) {
-  constexpr std::array<std::string_view, 6> kNames = {"mget",   "mset",   "del",
-                                                      "unlink", "exists", "touch"};
-  return std::ranges::count(kNames, command.name) > 0;
+  return std::ranges::count(SplitRules(), command.name, &Rule::name) > 0;
 }
 
 // Returns an error reply, or "". A step with no key goes with the one before it.
@@ -28,7 +28,7 @@ std::string CutIntoPieces(const Call& exec, Steps steps, std::vector<Piece>& pie
   for (size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
     if (!step.is_sent()) continue;
-    if (step.command->name == "select") return Discarded("SELECT in a transaction across slots");
+    if (step.selects()) return Discarded("SELECT in a transaction across slots");
     const Placement placement = PlaceSteps(exec, steps.subspan(i, 1));
     if (!placement.crosses_slots()) {
       slot = placement.slot().value_or(slot);
@@ -36,7 +36,7 @@ std::string CutIntoPieces(const Call& exec, Steps steps, std::vector<Piece>& pie
       continue;
     }
     if (!SplitsByKey(*step.command)) return placement.CrossSlotError();
-    const size_t stride = step.command->name == "mset" ? 2 : 1;
+    const size_t stride = step.command->keys[0].step;
     if ((step.args.size() - 1) % stride != 0) return WrongArity(*step.command);
     for (size_t key = 1; key < step.args.size(); key += stride) {
       slot = exec.topology().pins.SlotOf(step.args[key], step.database);
@@ -63,21 +63,20 @@ Task<std::string> SendPieces(const Call& exec, std::vector<Piece>& pieces, bool 
   }
   std::vector<Task<std::string>> answers;
   for (const auto& [id, group] : groups) {
-    std::string block = resp::Encode("MULTI");
-    for (const Piece* piece : group) block += piece->wire;
-    block += (rehearsal ? resp::Encode("ECHO") : "") + resp::Encode("EXEC");
-    answers.push_back(AskOwner(exec.router(), exec.session.links, group[0]->slot, block,
-                               group.size() + (rehearsal ? 3 : 2)));
+    MultiBlock block;
+    for (const Piece* piece : group) block.Add(piece->wire);
+    if (rehearsal) block.Add(resp::Encode("ECHO"));
+    answers.push_back(
+        AskOwner(exec.router(), exec.session.links, group[0]->slot, block.Take(), block.replies()));
   }
   auto next = answers.begin();
   for (const auto& entry : groups) {
     Task<std::string>& answer = *next++;
     const std::string replies = co_await answer;
-    std::string storage;
-    std::string_view values = ExecReply(replies, storage);
+    const std::string reply = ExecReply(replies);
+    std::string_view values = reply;
     const bool failed = IsError(values);
-    if (rehearsal && values.find("for 'echo' command") == values.npos)
-      co_return std::string(values);
+    if (rehearsal && values.find("for 'echo' command") == values.npos) co_return reply;
     if (!failed) TakeHeader(values);
     for (Piece* piece : entry.second) piece->reply = failed ? values : TakeReply(values);
   }

@@ -1,8 +1,8 @@
-#include "proxy/commands/transactions/watch.h"
+// WATCH. A server forgets all of a connection's keys at EXEC, so each watcher has a private link.
 
 #include "proxy/backend/questions.h"
 #include "proxy/commands/base/rules.h"
-#include "proxy/commands/transactions/transaction.h"
+#include "proxy/commands/transactions/exec.h"
 #include "proxy/commands/ways/ways.h"
 
 namespace keyway {
@@ -79,7 +79,7 @@ Task<std::string> Unwatch(const Call& call) {
 
 constexpr std::array kWatchRules = {
     Rule{
-        "watch", RunWatch, nullptr, InMulti::kNow, nullptr,
+        "watch", RunWatch, nullptr, InMulti::kNow,
         "The keys must share a slot. EXEC also returns nil if that slot moved or its shard was cut "
         "off."},
     Rule{"unwatch", AnswerLocally, Unwatch},
@@ -89,12 +89,12 @@ constexpr std::array kWatchRules = {
 
 Rules WatchRules() { return kWatchRules; }
 
-Task<std::string> ExecWatched(const Call& exec, std::string block, uint32_t replies) {
+Task<std::string> ExecWatched(const Call& exec, MultiBlock block) {
   const std::unique_ptr<WatchedKeys> watch = std::move(exec.session.watch);
   exec.session.NoteWrite(watch->link->shard());
-  const std::string answer = co_await AskWatching(exec, *watch, std::move(block), replies);
+  const std::string answer = co_await AskWatching(exec, *watch, block.Take(), block.replies());
   watch->cleared = !answer.empty() && !IsError(answer);
-  co_return answer.empty() ? resp::NilArray(exec.session.protocol()) : answer;
+  co_return answer.empty() ? resp::NilArray(exec.session.protocol()) : ExecReply(answer);
 }
 
 }  // namespace keyway

@@ -48,31 +48,4 @@ Task<std::string> LeastOverShards(const Call& call) {
   return CombineIntegers(call, std::ranges::min);
 }
 
-std::vector<std::string_view> Elements(std::string_view reply) {
-  std::vector<std::string_view> elements;
-  TakeHeader(reply);
-  while (!reply.empty()) elements.push_back(TakeReply(reply));
-  return elements;
-}
-
-std::string ArrayOf(const std::vector<std::string_view>& elements) {
-  std::string array = resp::ArrayHeader(elements.size());
-  for (const std::string_view element : elements) array += element;
-  return array;
-}
-
-std::string InTransaction(const std::vector<std::string>& commands) {
-  std::string block = resp::Encode("MULTI");
-  for (const std::string& command : commands) block += command;
-  return block += resp::Encode("EXEC");
-}
-
-std::vector<std::string_view> TransactionResults(std::string_view replies) {
-  for (;;) {
-    const std::string_view reply = TakeReply(replies);
-    if (IsError(reply)) return {reply};
-    if (replies.empty()) return Elements(reply);
-  }
-}
-
 }  // namespace keyway

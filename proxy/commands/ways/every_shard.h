@@ -21,14 +21,4 @@ Task<std::string> ChangeEveryShard(const Call& call);
 Task<std::string> SumOverShards(const Call& call);
 Task<std::string> LeastOverShards(const Call& call);
 
-// The encoded elements of an aggregate reply: for a map, its keys and values in turn.
-std::vector<std::string_view> Elements(std::string_view reply);
-// An array of elements that are encoded already.
-std::string ArrayOf(const std::vector<std::string_view>& elements);
-
-// A block of MULTI, the commands and EXEC, which has two more replies than commands.
-std::string InTransaction(const std::vector<std::string>& commands);
-// The commands' results among that block's replies, or only the error that kept them from running.
-std::vector<std::string_view> TransactionResults(std::string_view replies);
-
 }  // namespace keyway

@@ -3,6 +3,7 @@
 // orders after the client's, and waits for that.
 
 #include "proxy/backend/questions.h"
+#include "proxy/commands/base/encoded.h"
 #include "proxy/commands/base/rules.h"
 #include "proxy/commands/ways/ways.h"
 
@@ -24,15 +25,17 @@ bool AreEnough(const Counts& counts, Args args) {
   return true;
 }
 
-std::string MarkerWrite(Slot slot) {
+MultiBlock MarkerWrite(Slot slot) {
   const std::string key = std::string(kReservedPrefix) + "__:wait" + TagFor(slot);
-  return resp::Encode("MULTI") + resp::Encode("SET", key, "") + resp::Encode("DEL", key) +
-         resp::Encode("EXEC");
+  MultiBlock block;
+  block.Add(resp::Encode("SET", key, ""));
+  block.Add(resp::Encode("DEL", key));
+  return block;
 }
 
 // Waits on the owner of a slot. The fence may cut the wait short, and then it goes on.
 Task<std::string> WaitAt(const Call& call, Slot slot, Clock::time_point start) {
-  constexpr uint32_t kMarkerReplies = 4;
+  const MultiBlock write = MarkerWrite(slot);
   Router& router = call.router();
   std::vector<std::string> args(call.args.begin(), call.args.end());
   const Milliseconds timeout(ParseRedisInteger(args.back()).value_or(0));
@@ -41,7 +44,7 @@ Task<std::string> WaitAt(const Call& call, Slot slot, Clock::time_point start) {
     const Lease link = co_await BorrowAlong(router, itinerary, router.pool().Own(), answer);
     if (!link) co_return answer;
     Announce(*link.get(), itinerary.asking());
-    Future<std::string> marked = link->Ask(MarkerWrite(slot), kMarkerReplies);
+    Future<std::string> marked = link->Ask(write.bytes(), write.replies());
     answer = co_await call.session.BlockOn(*link.get(), resp::Encode(args));
     std::string marker = co_await marked;
     const bool redirected = co_await itinerary.Retry(link->shard(), marker);
