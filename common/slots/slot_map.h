@@ -8,7 +8,7 @@
 
 namespace keyway {
 
-// Stays the same for as long as the shard is a member. Small enough to ride in a SCAN cursor.
+// Stays the same for as long as the shard is a member.
 using ShardId = uint16_t;
 inline constexpr ShardId kMaxShards = 1023;
 inline constexpr ShardId kNoShard = kMaxShards;

@@ -4,7 +4,8 @@ import hashlib
 
 import pytest
 
-from harness import Client, Command, Deployment, Reply, even_ranges, key_slot, keys_in, wait_until
+from harness import Client, Command, Deployment, Lab, Reply
+from harness import even_ranges, key_slot, keys_in, wait_until
 
 INCR = "return redis.call('incr', KEYS[1])"
 INCR_SHA = hashlib.sha1(INCR.encode()).hexdigest()
@@ -52,6 +53,20 @@ def test_split_runs_one_transaction_for_each_shard(deployment: Deployment) -> No
     deployment.shards[0].ok("CONFIG", "SET", "maxmemory", 1)
     assert "OOM" in transact(client, ("INCR", "a"), ("INCR", "b"))
     assert client("GET", "a") == b"1"
+
+
+def test_a_split_transaction_waits_for_its_script_on_each_shard(lab: Lab) -> None:
+    relay = lab.relay(lab.server())
+    # With RESP3 its commands take other links than Keyway's own.
+    client = lab.proxy(shards=[lab.server(), relay], cross_slot="split").client(protocol=3)
+    client.ok("EVAL", INCR, 1, "b")
+    pause = relay.pause_at("script load")
+    client.pipeline([("MULTI",), ("INCR", "b"), ("EVALSHA", INCR_SHA, 1, "a")])
+    client.send("EXEC")
+    pause.wait()
+    assert not client.has_input(within=0.2)
+    pause.release()
+    assert client.read() == [2, 1]
 
 
 def test_commands_that_keyway_answers_keep_their_place(deployment: Deployment) -> None:
@@ -116,7 +131,11 @@ def test_a_script_seen_once_runs_on_every_shard_there_is_or_will_be(deployment: 
 
 def test_a_script_that_uses_keys_must_declare_one(deployment: Deployment) -> None:
     client = deployment.client()
-    for script in ("return redis.call('set', 'a', 1)", 'return redis.pcall ( "KEYS", "*")'):
+    for script in (
+        "return redis.call('set', 'a', 1)",
+        "return redis.call('set', 'a', #KEYS)",
+        'return redis.pcall ( "KEYS", "*")',
+    ):
         assert "declares no key" in client("EVAL", script, 0)
         assert "declares no key" in client("EVALSHA", client.ok("SCRIPT", "LOAD", script), 0)
     assert not any(shard.keys() for shard in deployment.shards)

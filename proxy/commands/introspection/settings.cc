@@ -57,8 +57,7 @@ constexpr std::array kSettingsRules = {
          "Sets only `notify-keyspace-events`, `slowlog-log-slower-than`, `slowlog-max-len`, "
          "`latency-monitor-threshold`, `latency-tracking` and `latency-tracking-info-percentiles`, "
          "on the present primaries. A shard that keywayctl adds takes the first over if it has "
-         "none; "
-         "a replica that is promoted keeps its own settings."},
+         "none; a replica that is promoted keeps its own settings."},
     Rule{"config|resetstat", RunErrand, ChangeEveryShard, InMulti::kAside, kSetsEveryShard},
     Rule{"bgsave", RunErrand, ChangeEveryShard, InMulti::kAside, kSetsEveryShard},
     Rule{"bgrewriteaof", RunErrand, ChangeEveryShard, InMulti::kAside, kSetsEveryShard},

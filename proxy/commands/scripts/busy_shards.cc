@@ -39,8 +39,8 @@ Task<std::string> Kill(const Call& call) {
 constexpr std::string_view kBusyNote = "Stops what is running on every shard.";
 
 constexpr std::array kBusyShardRules = {
-    Rule{"script|kill", RunErrand, Kill, InMulti::kAside, kBusyNote, true},
-    Rule{"function|kill", RunErrand, Kill, InMulti::kAside, kBusyNote, true},
+    Rule{"script|kill", RunErrand, Kill, InMulti::kAside, kBusyNote, /*checked_by_shard=*/true},
+    Rule{"function|kill", RunErrand, Kill, InMulti::kAside, kBusyNote, /*checked_by_shard=*/true},
 };
 
 }  // namespace

@@ -157,7 +157,7 @@ constexpr std::array kFunctionRules = {
     Rule{"function|stats", RunErrand, Stats, InMulti::kAside,
          "Shows one running function, from any shard. The counts leave out Keyway's own libraries "
          "unless every shard is busy.",
-         true},
+         /*checked_by_shard=*/true},
 };
 
 }  // namespace

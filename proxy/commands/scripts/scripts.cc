@@ -1,6 +1,6 @@
 #include "proxy/commands/scripts/scripts.h"
 
-#include <map>
+#include <unordered_map>
 
 #include "proxy/commands/base/rules.h"
 #include "proxy/commands/scripts/lua_source.h"
@@ -12,29 +12,34 @@ namespace {
 // What an EVAL's or EVALSHA's script shows, or null if this process has not seen its text.
 const ScriptKeys* Examine(const Call& call) {
   constexpr size_t kMaxRememberedBytes = 4 << 20;
-  thread_local std::map<std::string, ScriptKeys, std::less<>> remembered;  // by text or SHA
+  thread_local std::unordered_map<size_t, ScriptKeys> remembered;
   thread_local size_t remembered_bytes = 0;
-  const std::string_view name = call.args[1];
-  if (const auto found = remembered.find(name); found != remembered.end()) return &found->second;
+  const std::string_view script = call.args[1];
+  const bool is_sha = call.command.name.starts_with("evalsha");
+  const size_t hash = std::hash<std::string_view>()(script) + (is_sha ? 1 : 0);
+  if (const auto found = remembered.find(hash); found != remembered.end()) return &found->second;
   ScriptStore::Body body;
-  if (call.command.name.starts_with("evalsha")) {
-    body = call.context().process.scripts.Find(ToLower(name));
+  if (is_sha) {
+    body = call.context().process.scripts.Find(ToLower(script));
     if (!body) return nullptr;
   }
-  const std::string_view source = body ? *body : name;
+  const std::string_view source = body ? *body : script;
   if (remembered_bytes > kMaxRememberedBytes) {
     remembered.clear();
     remembered_bytes = 0;
   }
-  remembered_bytes += sizeof(ScriptKeys) + name.size() + source.size();
-  return &remembered.emplace(name, ScriptKeys::Read(source, call.services.table())).first->second;
+  remembered_bytes += sizeof(ScriptKeys) + source.size();
+  return &remembered.emplace(hash, ScriptKeys::Read(source, call.services.table())).first->second;
 }
 
 // A script that declares no key runs on any shard, where it would find or leave the wrong keys. But
 // one that refers to KEYS may well touch nothing when there are none.
 std::string CheckKeylessScript(const Call& call, const ScriptKeys& script) {
+  const auto names_key = [&call](const KeyRecipe& recipe) {
+    return !recipe.Make({}, call.args.subspan(3)).empty();
+  };
   if (PinnedSlot(call.topology().pins, call.session.database()) || script.keyed_command.empty() ||
-      script.mentions_keys) {
+      (script.mentions_keys && std::ranges::none_of(script.undeclared, names_key))) {
     return "";
   }
   return resp::ErrorReply("ERR the script calls '" + script.keyed_command +

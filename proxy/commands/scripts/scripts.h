@@ -4,8 +4,8 @@
 
 namespace keyway {
 
-// Remembers the script of an EVAL, and has that of an EVALSHA loaded where `slot` is. Does nothing
-// for other commands. Returns false if the call must wait.
+// Remembers the script of an EVAL, and has that of an EVALSHA loaded where `slot` is. Returns
+// false if the call must wait.
 bool PrepareScript(const Call& call, Slot slot);
 
 // The error reply for a script or function that must not run. Otherwise, and for other commands,

@@ -31,7 +31,8 @@ class ExecReceiver final : public Receiver {
 bool Prepare(const Call& exec, Steps steps, Slot slot) {
   return std::ranges::all_of(steps, [&](const Step& step) {
     const Call call = step.AsCall(exec);
-    return PrepareScript(call, slot) && AnnounceUntracked(call);
+    if (!step.command->rule->runs_lua) return AnnounceUntracked(call);
+    return PrepareScript(call, PlaceSteps(exec, Steps(&step, 1)).slot().value_or(slot));
   });
 }
 
@@ -39,8 +40,9 @@ Outcome SendAsOneBlock(const Call& exec, Steps steps, Slot slot) {
   Session& session = exec.session;
   const Route route = exec.router().Find(session, slot, true);
   if (route.link == nullptr) return exec.WaitOrFail(route);
-  if (CouldOvertake(exec, *route.link) && std::ranges::any_of(steps, &Step::publishes))
+  if (CouldOvertake(exec, *route.link) && std::ranges::any_of(steps, &Step::publishes)) {
     return Outcome::kWait;
+  }
   NoteSending(session, *route.link, true);
   if (exec.topology().cluster) session.GuardSlot(slot);
   const bool sealed =

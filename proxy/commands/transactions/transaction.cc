@@ -30,8 +30,9 @@ constexpr std::array kTransactionRules = {
 // The error for a command that may not be queued, or "".
 std::string CheckQueuing(const Call& call) {
   if (call.command.rule->in_multi == InMulti::kRefuse) return Refusal(call.command);
-  if (IsPublish(call.command) && IsReservedChannel(call.args[1]))
+  if (IsPublish(call.command) && IsReservedChannel(call.args[1])) {
     return std::string(kReservedChannel);
+  }
   if (std::string error = CheckScript(call); !error.empty()) return error;
   const size_t limit =
       std::min(call.context().config->limits.request_bytes,
