@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/async/future.h"
-#include "proxy/worker.h"
+#include "proxy/server/worker.h"
 
 namespace keyway {
 

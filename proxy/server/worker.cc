@@ -1,4 +1,4 @@
-#include "proxy/worker.h"
+#include "proxy/server/worker.h"
 
 #include <malloc.h>
 
