@@ -1,5 +1,7 @@
 #include "common/topology/server_info.h"
 
+#include <algorithm>
+
 #include "common/base/text.h"
 
 namespace keyway {
@@ -47,16 +49,33 @@ Task<KeyCounts> CountKeys(Connection& server) {
   co_return KeyCountsIn(info.text);
 }
 
+std::vector<std::string_view> ReplicaLines(std::string_view info) {
+  std::vector<std::string_view> lines;
+  while (true) {
+    const std::string_view line = InfoField(info, "slave" + std::to_string(lines.size()));
+    if (line.empty()) return lines;
+    lines.push_back(line);
+  }
+}
+
+int64_t ReplicationLagBytes(std::string_view info) {
+  const int64_t written = InfoNumber(info, "master_repl_offset");
+  int64_t lag = 0;
+  for (const std::string_view line : ReplicaLines(info)) {
+    lag = std::max(lag, written - ParseNumber(PairField(line, "offset", ',')).value_or(0));
+  }
+  return lag;
+}
+
 std::vector<Address> OnlineReplicas(std::string_view info, const Address& primary) {
   std::vector<Address> replicas;
-  for (int i = 0;; ++i) {
-    const std::string_view line = InfoField(info, "slave" + std::to_string(i));
-    if (line.empty()) return replicas;
+  for (const std::string_view line : ReplicaLines(info)) {
     const uint16_t port = ParseNumber<uint16_t>(PairField(line, "port", ',')).value_or(0);
     if (port == 0 || PairField(line, "state", ',') != "online") continue;
     replicas.push_back(
         {.host = std::string(PairField(line, "ip", ',')), .port = port, .tls = primary.tls});
   }
+  return replicas;
 }
 
 }  // namespace keyway

@@ -28,6 +28,12 @@ using KeyCounts = std::map<int, int64_t>;
 KeyCounts KeyCountsIn(std::string_view info);
 Task<KeyCounts> CountKeys(Connection& server);
 
+// For each connected replica, pairs such as "ip=10.0.0.2,port=6379,state=online,offset=14,lag=0".
+std::vector<std::string_view> ReplicaLines(std::string_view info);
+
+// What the slowest connected replica has not acknowledged.
+int64_t ReplicationLagBytes(std::string_view info);
+
 // The replicas that are in step with `primary`.
 std::vector<Address> OnlineReplicas(std::string_view info, const Address& primary);
 

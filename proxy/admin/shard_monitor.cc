@@ -20,13 +20,10 @@ ShardFigures ShardFigures::FromInfo(std::string_view info) {
                           .hits = field("keyspace_hits"),
                           .misses = field("keyspace_misses"),
                           .evictions = field("evicted_keys"),
-                          .replicas = field("connected_slaves")};
+                          .replicas = field("connected_slaves"),
+                          .lag_bytes = static_cast<double>(ReplicationLagBytes(info))};
   for (const auto& [database, keys] : KeyCountsIn(info)) figures.keys += static_cast<double>(keys);
-  for (const std::string_view line : Split(info, '\n')) {
-    const std::string_view pairs = Trim(line.substr(line.find(':') + 1));
-    const std::string_view offset = PairField(pairs, "offset", ',');
-    if (!line.starts_with("slave") || offset.empty()) continue;
-    figures.lag_bytes = std::max(figures.lag_bytes, field("master_repl_offset") - Number(offset));
+  for (const std::string_view pairs : ReplicaLines(info)) {
     figures.lag_seconds = std::max(figures.lag_seconds, Number(PairField(pairs, "lag", ',')));
   }
   return figures;

@@ -47,11 +47,36 @@ def test_a_failover_is_followed_with_tls_and_passwords(lab: Lab) -> None:
         client.ok("SET", "b", 1)
         done = lab.ctl("-c", lab.config_file(**config), "failover", shard.address, "--yes")
         assert str(shard.replica.port) in done.stdout
+        proxy.wait_for_log("has failed over")
         wait_until(lambda: writes_reach(proxy, shard.replica), "the proxy to follow")
-        # Sentinel leaves the old primary writable for some seconds more.
         client.ok("SET", "b", 2)
-    assert shard.replica("GET", "b") == b"2" and shard.primary("GET", "b") != b"2"
+    assert shard.replica("GET", "b") == b"2" and not shard.primary.is_primary
     assert "secret" not in proxy.log + done.log + str(read_map(shard.replica))
+
+
+def test_a_failover_on_request_loses_no_acknowledged_write(lab: Lab) -> None:
+    shard = Managed(lab)
+    proxy = lab.proxy(shards=[shard.address])
+    shard.replica.wait_synced(shard.primary)
+    failover = lab.start_ctl("--shards", shard.address, "failover", shard.address, "--yes")
+    counts = []
+    with proxy.client() as client:
+        while failover.running:
+            counts.append(client("INCR", "n"))
+    failover.finish()
+    wait_until(lambda: writes_reach(proxy, shard.replica), "the proxy to follow")
+    acknowledged = [count for count in counts if isinstance(count, int)]
+    assert acknowledged == list(range(1, int(proxy("GET", "n")) + 1))
+
+
+def test_a_failover_to_a_replica_that_lags_is_refused(lab: Lab) -> None:
+    shard = Managed(lab, down_ms=30000)
+    proxy = lab.proxy(shards=[shard.address])
+    with shard.replica.frozen():
+        proxy.ok("SET", "b", 1)
+        refusal = lab.ctl("--shards", shard.address, "failover", shard.address, "-y", status=1)
+    assert "lags behind" in refusal.stderr
+    assert proxy("INCR", "b") == 2 and shard.primary("GET", "b") == b"2"
 
 
 def test_a_frozen_primary_is_left_without_waiting_for_a_timeout(lab: Lab) -> None:

@@ -66,7 +66,7 @@ class Deployment {
   virtual Task<> Resume(const MoveOptions& options, Progress& progress) = 0;
   virtual Task<> Abort(const MoveOptions& options, Progress& progress) = 0;
 
-  // Asks for a failover, and returns the new primary once there is one.
+  // Asks Sentinel or the cluster for a failover, and returns the new primary once there is one.
   virtual Task<Address> Failover(ShardId shard) = 0;
 };
 

@@ -127,6 +127,10 @@ Task<> Failover(AdminSession& session) {
   co_await session.Read();
   const ShardState* shard =
       co_await session.FindShard(session.arguments.subject, AdminSession::Among::kAllServers);
+  if (!session.state.cluster && !shard->address.is_sentinel()) {
+    throw UsageError(shard->address.ToString() +
+                     " has no sentinel:// address, so there is nobody to ask for a failover");
+  }
   session.output.Print(fmt::format("A replica will take over from {}.", shard->address.ToString()));
   const bool confirmed = co_await session.Confirm();
   if (!confirmed) co_return;

@@ -6,17 +6,14 @@
 
 #include "common/base/text.h"
 #include "common/topology/provision.h"
-#include "common/topology/sentinel.h"
 #include "tools/keywayctl/copy/checks.h"
 #include "tools/keywayctl/plain/admin_lock.h"
+#include "tools/keywayctl/plain/failover.h"
 #include "tools/keywayctl/plain/map_edits.h"
 #include "tools/keywayctl/plain/plan_runner.h"
 
 namespace keyway {
 namespace {
-
-constexpr Milliseconds kFailoverPollPeriod{50};
-constexpr Milliseconds kMaxFailoverTime{60000};
 
 OpenPlan DescribePlan(const StoredMap& map) {
   const StoredPlan& plan = map.OpenPlan();
@@ -136,18 +133,9 @@ Task<> PlainDeployment::Replace(ShardId shard, Address server, const MoveOptions
 
 Task<Address> PlainDeployment::Failover(ShardId shard) {
   const Address address = KnownMap()->At(shard).address;
-  if (!address.is_sentinel()) {
-    throw UsageError(address.ToString() + " has no sentinel:// address, so there is nobody to " +
-                     "ask for a failover");
-  }
-  SentinelWatch sentinels(loop_, address, config_);
-  const Address before = co_await sentinels.Primary();
-  co_await RequestFailover(loop_, address, config_);
-  for (Milliseconds waited{0}; waited < kMaxFailoverTime; waited += kFailoverPollPeriod) {
-    if (sentinels.primary() != before) co_return sentinels.primary();
-    co_await Sleep(loop_, kFailoverPollPeriod);
-  }
-  throw Error("Sentinel began a failover of " + address.ToString() + ", but did not finish it");
+  std::unique_ptr<Connection> primary;
+  if (keeper_.FailureOf(address).empty()) primary = co_await servers_.Dial(address);
+  co_return co_await FailOver(loop_, config_, address, primary.get());
 }
 
 Task<> PlainDeployment::ChangePin(Pin pin, bool lift, const MoveOptions& options,
