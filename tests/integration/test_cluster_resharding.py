@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 
 from harness import Deployment, Lab, Relay, Server, key_slot, keys_in, server_version, wait_until
+from harness.relay import Pause
 
 ATOMIC = server_version() >= (
     ("valkey", (9,)) if server_version()[0] == "valkey" else ("redis", (8, 4))
@@ -33,6 +34,14 @@ KEY_BY_KEY_STEPS: list[Step] = [
 ATOMIC_STEPS: dict[str, list[Step]] = {
     "redis": [(TARGET, "cluster migration import", "", 0)],
     "valkey": [(SOURCE, "cluster migrateslots", "", 0)],
+}
+# What one node tells the other while an atomic migration runs: before the keys, and after them.
+SYNC_STEPS: dict[str, list[Step]] = {
+    "redis": [(SOURCE, f"cluster syncslots {word}", "", 0) for word in ("rdbchannel", "ack")],
+    "valkey": [
+        (TARGET, f"cluster syncslots {word}", "", 0)
+        for word in ("establish", "snapshot-eof", "paused")
+    ],
 }
 MOVE_STEPS: list[Step] = [
     *(ATOMIC_STEPS[server_version()[0]] if ATOMIC else KEY_BY_KEY_STEPS),
@@ -71,7 +80,9 @@ def relay_nodes(deployment: Deployment) -> list[Relay]:
     return relays
 
 
-def kill_at(deployment: Deployment, relays: list[Relay], step: Step, *command: object) -> None:
+def kill_while_paused(
+    deployment: Deployment, relays: list[Relay], step: Step, *command: object
+) -> Pause:
     node, start, fourth, skip = step
 
     def matches(request: list[bytes]) -> bool:
@@ -83,7 +94,11 @@ def kill_at(deployment: Deployment, relays: list[Relay], step: Step, *command: o
     while not pause.reached.wait(0.02):
         assert mover.running, f"{step} never came: {mover.log}"
     mover.kill()
-    pause.drop()
+    return pause
+
+
+def kill_at(deployment: Deployment, relays: list[Relay], step: Step, *command: object) -> None:
+    kill_while_paused(deployment, relays, step, *command).drop()
 
 
 def test_scaling_out_and_in_is_invisible(clustered: Deployment) -> None:
@@ -187,41 +202,43 @@ def test_mover_may_be_killed_at_every_step_of_a_move(clustered: Deployment, endi
     assert_whole(clustered, keys)
 
 
-def migration_states(node: Server) -> list[bytes]:
-    """Of its atomic migrations, the newest first."""
-    valkey = server_version()[0] == "valkey"
-    with node.client(protocol=3) as client:
-        request = ["GETSLOTMIGRATIONS"] if valkey else ["MIGRATION", "STATUS", "ALL"]
-        return [job[b"state"] for job in client.ok("CLUSTER", *request)]
+def lists_migrations(request: list[bytes]) -> bool:
+    return request[1:] in ([b"GETSLOTMIGRATIONS"], [b"MIGRATION", b"STATUS", b"ALL"])
 
 
 @pytest.mark.skipif(not ATOMIC, reason="this server has no atomic migration")
 @pytest.mark.deploy(shards=2, spares=0)
 @pytest.mark.parametrize("ending", ["resume", "abort"])
-def test_mover_may_be_killed_during_an_atomic_migration(clustered: Deployment, ending: str) -> None:
+@pytest.mark.parametrize("runs_on", [False, True], ids=["stalled", "running"])
+def test_mover_may_be_killed_during_an_atomic_migration(
+    clustered: Deployment, ending: str, runs_on: bool
+) -> None:
     keys = fill(clustered)
-    source, target = clustered.shards
+    relays = relay_nodes(clustered)
     with clustered.traffic() as traffic:
-        for first, stage in [(0, "half copied"), (2000, "left to finish")]:
-            slots = range(first, first + 2000)
-            source.ok("CONFIG", "SET", "rdb-key-save-delay", 100_000 if first == 0 else 2000)
-            earlier = len(migration_states(source))
-            mover = clustered.start_ctl("move", f"{first}-{slots[-1]}", "--to", target, "--yes")
-            wait_until(lambda: len(migration_states(source)) > earlier, "the migration to begin")
-            mover.kill()
-            source.ok("CONFIG", "SET", "rdb-key-save-delay", 0)
+        for index, step in enumerate(SYNC_STEPS[server_version()[0]]):
+            slots = range(2000 * index, 2000 * index + 2000)
+            move = ("move", f"{slots[0]}-{slots[-1]}", "--to", relays[TARGET])
+            pause = kill_while_paused(clustered, relays, step, *move)
+            if runs_on:
+                pause.release()
+            # The next admin cancels on every node, and then asks how that went.
+            questions = [relay.pause_at(lists_migrations) for relay in relays]
+            admin = clustered.start_ctl(ending, "--yes")
+            wait_until(lambda: any(q.reached.is_set() for q in questions) or not admin.running)
+            pause.drop()
+            for question in questions:
+                question.release()
+            assert "Open plan" in admin.finish(), step
             traffic.advance(5)
-            if stage == "left to finish":
-                wait_until(lambda: clustered.cluster.owner(first) is target, "the handover")
-            else:
-                assert clustered.cluster.owner(first) is source
-            assert status(clustered)["open_plan"], stage
-            clustered.ctl(ending, "--yes")
-            moved = ending == "resume" or stage == "left to finish"
-            owner, other = (target, source) if moved else (source, target)
-            assert {clustered.cluster.owner(slot) for slot in (first, slots[-1])} == {owner}, stage
-            assert not [key for key in other.keys() if key_slot(key) in slots], stage
-            traffic.advance(5)
+            holders = [
+                node
+                for node in clustered.shards
+                if any(key_slot(key) in slots for key in node.keys())
+            ]
+            if ending == "resume" or not runs_on:
+                assert holders == [clustered.shards[TARGET if ending == "resume" else SOURCE]], step
+            assert len(holders) == 1, step
     assert_whole(clustered, keys)
 
 

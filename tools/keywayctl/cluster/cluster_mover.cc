@@ -33,13 +33,11 @@ Task<> ClusterMover::Execute(const Plan& plan) {
 }
 
 Task<> ClusterMover::Resume() {
-  co_await Open();
   co_await Settle();
   co_await Finish();
 }
 
 Task<> ClusterMover::Abort() {
-  co_await Open();
   co_await Settle();
   co_await AllowReplicaMigration(true);
   co_await ErasePlan(nodes_);
@@ -66,6 +64,7 @@ Task<> ClusterMover::Open() {
 Task<> ClusterMover::Settle() {
   co_await CancelAtomicMigrations(nodes_, options_.stop);
   co_await nodes_.Survey();
+  co_await Open();  // only now, since a migration may have paused all writes
   for (const Transfer& transfer : HalfMoved(nodes_)) co_await Move(transfer, true);
   co_await nodes_.WaitForAgreement(options_.stop);
 }
