@@ -15,6 +15,7 @@ namespace keyway {
 
 struct ClusterNode {
   bool is_primary() const { return primary_id.empty(); }
+  bool operator==(const ClusterNode&) const = default;
 
   std::string id;
   Address address;  // as redirects give it

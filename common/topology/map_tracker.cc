@@ -1,6 +1,7 @@
 #include "common/topology/map_tracker.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/base/error.h"
 
@@ -34,14 +35,15 @@ void MapTracker::Saw(const Address& server, Ticket ticket, const std::string& ru
     throw UsageError(server.ToString() + " belongs to another deployment (" + map->deployment +
                      ", not " + newest_->deployment + ")");
   }
-  View& view = views_[server.ToString()];
+  View& view = views_[server];
   const bool new_process = view.run_id != run_id;
-  if (new_process || IsNewer(view.map, map)) view.doubted_at = NextTicket();
+  if (new_process || IsNewer(view.map, map)) view.doubted_at = last_doubt_ = NextTicket();
   if (new_process || !IsSame(view.map, map)) view.refuses_writes = false;
   view.run_id = run_id;
   view.map = map;
   view.heard_at = std::max(view.heard_at, ticket);
   view.reachable = true;
+  has_doubts_ |= view.doubted_at != 0 || IsNewer(map, newest_);
   if (IsNewer(map, newest_)) {
     newest_ = map;
     newest_since_ = NextTicket();
@@ -57,14 +59,14 @@ void MapTracker::Saw(const Address& server, Ticket ticket, const std::string& ru
 }
 
 void MapTracker::Lost(const Address& server, Ticket ticket) {
-  View& view = views_[server.ToString()];
+  View& view = views_[server];
   view.heard_at = std::max(view.heard_at, ticket);
   view.reachable = false;
   EndDoubts();
 }
 
 void MapTracker::Refused(const Address& server) {
-  views_[server.ToString()].refuses_writes = true;
+  views_[server].refuses_writes = true;
   EndDoubts();
 }
 
@@ -80,8 +82,9 @@ bool MapTracker::Trusts(const Address& server) const {
 }
 
 bool MapTracker::NeedsRead(const Address& server) const {
-  if (!newest_ || newest_->Find(server) == nullptr) return false;
   const View& view = ViewOf(server);
+  if (view.heard_at > last_doubt_ && !AwaitsTarget()) return false;
+  if (!newest_ || newest_->Find(server) == nullptr) return false;
   if (view.heard_at == 0) return true;
   if (AwaitsTarget() && view.heard_at < newest_since_) return true;
   return std::ranges::any_of(newest_->shards, [&](const Member& other) {
@@ -91,8 +94,10 @@ bool MapTracker::NeedsRead(const Address& server) const {
 }
 
 std::optional<MapTracker::Write> MapTracker::WriteFor(const Address& server) const {
-  const Member* member = newest_ ? newest_->Find(server) : nullptr;
   const View& view = ViewOf(server);
+  if (!newest_ || (IsSame(view.map, newest_) && !AwaitsTarget() && !pin_abandoned_))
+    return std::nullopt;
+  const Member* member = newest_->Find(server);
   if (member == nullptr || !view.reachable || !OthersHeardSince(view)) return std::nullopt;
   MapPtr wanted = newest_;
   if (newest_->move && member->id == newest_->move->target) {
@@ -150,7 +155,7 @@ bool MapTracker::IsHeldByMover() const {
 
 const MapTracker::View& MapTracker::ViewOf(const Address& server) const {
   static const View kUnseen;
-  const auto found = views_.find(server.ToString());
+  const auto found = views_.find(server);
   return found == views_.end() ? kUnseen : found->second;
 }
 
@@ -172,11 +177,15 @@ bool MapTracker::SourceWasReplaced() const {
 }
 
 void MapTracker::EndDoubts() {
-  if (!newest_) return;
+  if (!newest_ || !std::exchange(has_doubts_, false)) return;
   for (const Member& member : newest_->shards) {
-    View& view = views_[member.address.ToString()];
-    if (view.doubted_at == 0 || !view.reachable || !OthersHeardSince(view)) continue;
-    if (view.refuses_writes || !WriteFor(member.address)) view.doubted_at = 0;
+    View& view = views_[member.address];
+    if (view.doubted_at == 0 || !view.reachable) continue;
+    if (OthersHeardSince(view) && (view.refuses_writes || !WriteFor(member.address))) {
+      view.doubted_at = 0;
+    } else {
+      has_doubts_ = true;
+    }
   }
 }
 

@@ -1,13 +1,23 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
+#include <unordered_map>
 
 #include "common/topology/stored_map.h"
 
 namespace keyway {
+
+struct AddressHash {
+  size_t operator()(const Address& address) const {
+    const std::hash<std::string> hash;
+    return hash(address.host) ^ hash(address.path) ^ hash(address.service) ^ address.port;
+  }
+};
+
+template <typename Value>
+using ByAddress = std::unordered_map<Address, Value, AddressHash>;
 
 // Decides, from what servers were seen to hold, which map counts, which slots must wait, and what
 // should be written where. It does no I/O: proxies and keywayctl report to it, and act on it.
@@ -31,7 +41,7 @@ class MapTracker {
   // The server is unreachable, silent or no primary.
   void Lost(const Address& server, Ticket ticket);
   // What was reported about the server is too old to go by.
-  void Forget(const Address& server) { views_.erase(server.ToString()); }
+  void Forget(const Address& server) { views_.erase(server); }
   // The server answered a Write with an error.
   void Refused(const Address& server);
   // The connection that `hold` names was killed on the process `run_id`, which still stored `hold`
@@ -78,7 +88,10 @@ class MapTracker {
 
   std::string name_;
   Ticket clock_ = 0;
-  std::map<std::string, View> views_;  // by address
+  ByAddress<View> views_;
+  // These two spare a settled deployment every walk over its shards.
+  Ticket last_doubt_ = 0;
+  bool has_doubts_ = false;  // that could end
   MapPtr newest_;
   // These four are about `newest_`.
   Ticket newest_since_ = 0;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "common/base/error.h"
@@ -202,6 +203,19 @@ StoredMove ReadMove(const Fields& fields, const StoredMap& map) {
   return move;
 }
 
+// As FormatSlots gives them, for all shards in one pass.
+std::map<ShardId, std::string> FormatSlotsByOwner(const SlotMap& slots) {
+  std::map<ShardId, std::string> texts;
+  for (int first = 0, last = 0; first < kSlotCount; first = ++last) {
+    const ShardId owner = slots.OwnerOf(first);
+    while (last + 1 < kSlotCount && slots.OwnerOf(last + 1) == owner) ++last;
+    std::string& text = texts[owner];
+    text += (text.empty() ? "" : ",") + std::to_string(first);
+    if (last > first) text += '-' + std::to_string(last);
+  }
+  return texts;
+}
+
 Json WritePin(const Pin& pin) {
   Json json = {{"slot", pin.slot}, {"pending", pin.pending}};
   if (pin.database) {
@@ -271,12 +285,13 @@ std::string StoredMap::ToText(int indent) const {
   Json json = {{"format", kFormat},     {"deployment", deployment}, {"epoch", epoch},
                {"stamp", stamp},        {"ownership", ownership},   {"shards", Json::array()},
                {"pins", Json::array()}, {"history", Json::array()}};
+  std::map<ShardId, std::string> owned = FormatSlotsByOwner(slots);
   for (const Member& member : shards) {
     json["shards"].push_back({{"id", member.id},
                               {"address", Escape(member.address.ToString())},
                               {"weight", member.weight},
                               {"gained_at", member.gained_at},
-                              {"slots", FormatSlots(slots.SlotsOf(member.id))}});
+                              {"slots", owned[member.id]}});
   }
   for (const Pin& pin : pins.list) json["pins"].push_back(WritePin(pin));
   if (plan) json["plan"] = WritePlan(*plan);

@@ -36,7 +36,6 @@ class ClusterFollower final : public Follower, private Chore {
                  .visited = [this](auto& watcher, auto* view) { OnVisit(watcher, view); }},
         ticker_(host_.loop, [this] { Tick(); }),
         poller_(host_.loop, [this] { PollNext(); }) {
-    ticker_.Repeat(NodeWatcher::kTick);
     poller_.Repeat(kClusterPollPeriod);
     host_.loop.Schedule(*this);
   }
@@ -47,6 +46,7 @@ class ClusterFollower final : public Follower, private Chore {
   void Suspect(ShardId shard) override {
     const auto found = node_of_.find(shard);
     if (found != node_of_.end()) nodes_.at(found->second).Suspect();
+    StartTicking();
   }
 
   Task<> Refresh() override {
@@ -71,13 +71,20 @@ class ClusterFollower final : public Follower, private Chore {
   }
 
  private:
+  void StartTicking() {
+    if (!ticker_.active()) ticker_.Repeat(NodeWatcher::kTick);
+  }
+
   void Tick() {
+    bool busy = !seeds_.empty();
     for (NodeWatcher& seed : seeds_) seed.Tick();
-    for (auto& entry : nodes_) entry.second.Tick();
+    for (auto& entry : nodes_) busy |= entry.second.Tick();
+    if (!busy) ticker_.Stop();
   }
 
   // The next node in turn, and the replicas that may be about to take over.
   void PollNext() {
+    StartTicking();
     for (NodeWatcher& seed : seeds_) seed.Suspect();
     for (auto& entry : nodes_) {
       const auto primary = nodes_.find(entry.second.node.primary_id);
@@ -87,7 +94,9 @@ class ClusterFollower final : public Follower, private Chore {
       auto next = nodes_.upper_bound(last_polled_);
       if (next == nodes_.end()) next = nodes_.begin();
       last_polled_ = next->first;
-      if (next->second.healthy() && !next->second.visiting()) return next->second.Suspect();
+      if (!next->second.healthy() || next->second.visiting()) continue;
+      next->second.Hurry();
+      return;
     }
   }
 
@@ -99,38 +108,51 @@ class ClusterFollower final : public Follower, private Chore {
     // One that has left the cluster, or is still joining it, knows too little of the others.
     const bool informed = seed || self.slots.any() || !self.is_primary();
     if (!seed) {
-      // Redirects name it as the others know it.
-      const Address address = watcher.node.address;
-      watcher.node = self;
-      watcher.node.address = address;
+      ClusterNode known = self;
+      known.address = watcher.node.address;  // redirects name it as the others know it
+      Learn(watcher, known);
     }
     if (!informed) return;
     if (seed && !view->HasOwners()) {
       return host_.not_ready(self.address.ToString() + " knows of no node that owns a slot");
     }
+    bool agrees = true;
     for (const ClusterNode& node : view->nodes) {
-      if (node.id != watcher.node.id) Hear(node);
+      if (node.id != watcher.node.id) agrees &= Hear(node);
     }
+    agrees &= view->nodes.size() == nodes_.size();
+    context_.has_news |= !std::exchange(latest_agreed_, agrees) || !agrees;
     watcher.last_listed = host_.loop.now();
     latest_ = *view;
   }
 
-  void Hear(const ClusterNode& rumour) {
-    NodeWatcher& watcher = nodes_.try_emplace(rumour.id, context_, rumour).first->second;
+  // Returns whether that was known already.
+  bool Hear(const ClusterNode& rumour) {
+    const auto [entry, is_new] = nodes_.try_emplace(rumour.id, context_, rumour);
+    NodeWatcher& watcher = entry->second;
     watcher.last_listed = host_.loop.now();
-    if (!Agree(rumour, watcher.node) || rumour.failed) watcher.Suspect();
-    const uint64_t known = watcher.node.config_epoch;
-    if (rumour.config_epoch > known || (!watcher.healthy() && rumour.config_epoch == known)) {
-      watcher.node = rumour;
-    }
-    watcher.node.address = rumour.address;
+    const bool agrees = Agree(rumour, watcher.node);
+    if (!agrees || rumour.failed) watcher.Suspect();
+    const uint64_t epoch = watcher.node.config_epoch;
+    const bool counts =
+        rumour.config_epoch > epoch || (!watcher.healthy() && rumour.config_epoch == epoch);
+    ClusterNode known = counts ? rumour : watcher.node;
+    known.address = rumour.address;
+    Learn(watcher, known);
+    return agrees && !is_new;
+  }
+
+  void Learn(NodeWatcher& watcher, const ClusterNode& known) {
+    context_.has_news |= watcher.node != known;
+    watcher.node = known;
   }
 
   // Runs after every visit.
   void Run() override {
+    StartTicking();
     DropLeavers();
     ChooseSeeds();
-    if (published_ || IsReady()) Publish();
+    if (published_ ? std::exchange(context_.has_news, false) : IsReady()) Publish();
     updated_.Notify();
   }
 
@@ -143,6 +165,7 @@ class ClusterFollower final : public Follower, private Chore {
       if (!gone || latest_->Find(entry.first) != nullptr) return false;
       std::erase_if(node_of_, [&](const auto& shard) { return shard.second == entry.first; });
       ids_.Release(entry.first);
+      context_.has_news = true;
       return true;
     });
   }
@@ -290,6 +313,7 @@ class ClusterFollower final : public Follower, private Chore {
   std::list<NodeWatcher> seeds_;
   std::map<std::string, NodeWatcher> nodes_;  // by node id
   std::optional<ClusterView> latest_;
+  bool latest_agreed_ = false;  // with all that was known of the nodes
   ShardIds ids_;
   NodeOf node_of_;  // for the published shards
   ShardSet owners_;

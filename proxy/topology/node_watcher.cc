@@ -11,15 +11,17 @@
 
 namespace keyway {
 
-void NodeWatcher::Tick() {
+bool NodeWatcher::Tick() {
   elapsed_ += kTick;
   if (visiting()) {
-    if (elapsed_ < kPatience || !healthy()) return;
+    if (elapsed_ < kPatience || !healthy()) return true;
     SetFailure(node.address.ToString() + ": it does not answer");
-    return context_.visited(*this, nullptr);
+    context_.visited(*this, nullptr);
+    return true;
   }
   const bool broken = connection_ && !connection_->is_open();
   if (healthy() ? due_ || broken : elapsed_ >= kRetryPeriod) Start();
+  return visiting() || !healthy();
 }
 
 uint64_t NodeWatcher::Hurry() {
@@ -70,12 +72,14 @@ Task<ClusterView> NodeWatcher::Read() {
   facts_ = co_await ReadServerFacts(context_.loop, *connection_, access);
   const std::string databases = co_await ReadSetting(*connection_, "cluster-databases");
   facts_->databases = ParseNumber<int>(databases).value_or(1);
+  context_.has_news = true;
   co_await LoadScripts(*connection_, context_.scripts.All());
   co_return co_await ReadClusterView(*connection_);
 }
 
 void NodeWatcher::SetFailure(const std::string& failure) {
   if (!node.id.empty() && failure.empty() != healthy()) {
+    context_.has_news = true;
     if (healthy()) {
       spdlog::warn("cluster node is unavailable: {}", failure);
     } else {

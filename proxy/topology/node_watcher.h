@@ -24,13 +24,14 @@ class NodeWatcher {
     // Called at the end of each visit, with the view if there is one. It must not destroy watchers.
     std::function<void(NodeWatcher&, const ClusterView*)> visited;
     uint64_t epoch = 0;
+    bool has_news = false;  // something that the topology is made from has changed
   };
 
   // A seed has no id.
   NodeWatcher(Context& context, ClusterNode known) : node(std::move(known)), context_(context) {}
 
-  // Call it every kTick.
-  void Tick();
+  // Call it every kTick after any change, for as long as it returns true.
+  bool Tick();
   // Visits at the next tick, or somewhat later if the last visit failed.
   void Suspect() { due_ = true; }
   // Visits at once, or after the visit under way. Returns the `visits` by which that is done.

@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <map>
+#include <unordered_set>
 
 #include "common/base/text.h"
 #include "common/topology/link_name.h"
@@ -15,6 +15,7 @@ namespace keyway {
 namespace {
 
 constexpr Milliseconds kFirstMapRetryPeriod{500};
+constexpr Milliseconds kMapPollPeriod{500};
 constexpr size_t kMaxLoggedBytes = 500;
 
 void CountPlannedSlots(const StoredMap& map, Topology& topology) {
@@ -35,10 +36,9 @@ class PlainFollower final : public Follower, private Chore {
                  .tracker = MapTracker("proxy " + ProcessName()),
                  .changed = [this] { host_.loop.Schedule(*this); },
                  .donor = [this] { return FindDonor(); }},
-        ticker_(host_.loop, [this] {
-          for (const auto& entry : watchers_) entry.second->Tick();
-        }) {
-    ticker_.Repeat(ShardWatcher::kTick);
+        ticker_(host_.loop, [this] { Tick(); }),
+        poller_(host_.loop, [this] { Poll(); }) {
+    poller_.Repeat(kMapPollPeriod);
     context_.changed();
   }
 
@@ -64,9 +64,11 @@ class PlainFollower final : public Follower, private Chore {
 
   void Suspect(ShardId shard) override {
     if (const auto watcher = WatcherOf(shard)) watcher->Suspect();
+    StartTicking();
   }
 
   Task<> Refresh() override {
+    StartTicking();
     const auto watchers = watchers_;
     std::vector<Task<>> visits;
     visits.reserve(watchers.size());
@@ -86,8 +88,23 @@ class PlainFollower final : public Follower, private Chore {
   const MapTracker& tracker() const { return context_.tracker; }
   const std::vector<Address>& seeds() const { return context_.config->shards; }
 
+  void StartTicking() {
+    if (!ticker_.active()) ticker_.Repeat(ShardWatcher::kTick);
+  }
+
+  void Tick() {
+    bool busy = false;
+    for (const auto& entry : watchers_) busy |= entry.second->Tick();
+    if (!busy) ticker_.Stop();
+  }
+
+  void Poll() {
+    for (const auto& entry : watchers_) entry.second->Check();
+    StartTicking();
+  }
+
   std::shared_ptr<ShardWatcher> WatcherAt(const Address& address) const {
-    const auto found = watchers_.find(address.ToString());
+    const auto found = watchers_.find(address);
     return found == watchers_.end() ? nullptr : found->second;
   }
 
@@ -108,6 +125,7 @@ class PlainFollower final : public Follower, private Chore {
   // Runs after every change that a watcher reports.
   void Run() override {
     if (given_up_) return;
+    StartTicking();
     ChooseWatchers();
     if (!published_map_) FindOrMakeFirstMap();
     if (CanPublish()) Publish();
@@ -117,30 +135,28 @@ class PlainFollower final : public Follower, private Chore {
 
   // The config's shards say where to look for the map: at first, and if all its shards are gone.
   void ChooseWatchers() {
-    std::map<std::string, Address> wanted;
+    std::unordered_set<Address, AddressHash> wanted;
     bool lost = true;
     for (const MapPtr& map : {published_map_, tracker().newest()}) {
       if (!map) continue;
       for (const Member& member : map->shards) {
-        wanted.emplace(member.address.ToString(), member.address);
+        wanted.insert(member.address);
         const auto watcher = WatcherAt(member.address);
         lost = lost && !(watcher && watcher->shard().healthy);
       }
     }
-    if (lost || !published_map_) {
-      for (const Address& seed : seeds()) wanted.emplace(seed.ToString(), seed);
-    }
+    if (lost || !published_map_) wanted.insert(seeds().begin(), seeds().end());
     std::erase_if(watchers_, [&](const auto& entry) {
       if (wanted.contains(entry.first)) return false;
       entry.second->Stop();
       context_.facts_changed = true;
       return true;
     });
-    for (const auto& entry : wanted) {
-      auto& watcher = watchers_[entry.first];
+    for (const Address& address : wanted) {
+      auto& watcher = watchers_[address];
       if (watcher) continue;
-      context_.tracker.Forget(entry.second);
-      watcher = std::make_shared<ShardWatcher>(context_, entry.second);
+      context_.tracker.Forget(address);
+      watcher = std::make_shared<ShardWatcher>(context_, address);
     }
   }
 
@@ -251,8 +267,9 @@ class PlainFollower final : public Follower, private Chore {
 
   Host host_;
   ShardWatcher::Context context_;
-  std::map<std::string, std::shared_ptr<ShardWatcher>> watchers_;  // by address
+  ByAddress<std::shared_ptr<ShardWatcher>> watchers_;
   Timer ticker_;
+  Timer poller_;
   MapPtr published_map_;
   std::shared_ptr<const Topology> published_;
   ServerFacts facts_;

@@ -14,8 +14,6 @@
 namespace keyway {
 namespace {
 
-constexpr Milliseconds kPollPeriod{500};
-
 // The link may have been renamed for a new epoch since it applied.
 bool IsSameLink(std::string_view listed, std::string_view applied) {
   const auto a = LinkName::Parse(listed);
@@ -51,21 +49,29 @@ void ShardWatcher::Stop() {
   failure_ = shard_.name + " is no longer a shard";
 }
 
-void ShardWatcher::Tick() {
+bool ShardWatcher::Tick() {
   elapsed_ += kTick;
   if (sentinels_) FollowSentinels();
   MapTracker& tracker = context_.tracker;
   if (visiting_) {
-    if (elapsed_ < kPatience) return;
+    if (elapsed_ < kPatience) return true;
     last_visit_ = tracker.NextTicket();
     tracker.Lost(address_, last_visit_);
-    return context_.changed();
+    has_news_ = true;
+    context_.changed();
+    return true;
   }
   const bool dropped = shard_.healthy && !is_connected();
   const bool lagging = write_failure_.empty() && tracker.WriteFor(address_);
-  const Milliseconds period = shard_.healthy ? kPollPeriod : kRetryPeriod;
-  const bool deaf = shard_.healthy && !is_subscribed_ && tracker.newest() && tracker.newest()->plan;
-  if (suspected_ || dropped || lagging || deaf || is_holding() || elapsed_ >= period) Wake();
+  const bool has_plan = tracker.newest() && tracker.newest()->plan;
+  const bool deaf = shard_.healthy && !is_subscribed_ && has_plan;
+  const bool retry = !shard_.healthy && elapsed_ >= kRetryPeriod;
+  if (suspected_ || dropped || lagging || deaf || retry || is_holding()) Wake();
+  return visiting_ || !shard_.healthy || sentinels_ || has_plan;
+}
+
+void ShardWatcher::Check() {
+  if (shard_.healthy && !visiting_) woken_.Notify();
 }
 
 void ShardWatcher::Update() {
@@ -74,10 +80,10 @@ void ShardWatcher::Update() {
     primary_.connection->Try("HELLO", 3, "SETNAME", ControlName(named_epoch_));
   }
   const MapTracker& tracker = context_.tracker;
-  if (visiting_) return;  // the end of the visit brings another update
-  if (tracker.NeedsRead(address_) || (!tracker.Trusts(address_) && tracker.WriteFor(address_))) {
-    Wake();
-  }
+  if (!tracker.NeedsRead(address_) && (tracker.Trusts(address_) || !tracker.WriteFor(address_)))
+    return;
+  has_news_ = true;  // so the end of a visit under way brings another update
+  if (!visiting_) Wake();
 }
 
 void ShardWatcher::Wake() {
@@ -108,7 +114,9 @@ Task<> ShardWatcher::Refresh() {
 Task<> ShardWatcher::Run() {
   while (true) {
     visiting_ = true;
-    due_ = false;
+    has_news_ = std::exchange(due_, false) || !shard_.healthy || !is_connected() ||
+                !context_.tracker.Trusts(address_);
+    const Shard before = shard_;
     suspected_ = false;
     elapsed_ = {};
     const MapTracker::Ticket ticket = context_.tracker.NextTicket();
@@ -123,7 +131,7 @@ Task<> ShardWatcher::Run() {
     last_visit_ = std::max(last_visit_, ticket);
     visiting_ = false;
     elapsed_ = {};
-    context_.changed();
+    if (has_news_ || due_ || shard_ != before) context_.changed();
     if (!due_) co_await woken_.Next();
   }
 }
@@ -143,6 +151,7 @@ Task<> ShardWatcher::Visit(MapTracker::Ticket ticket) {
     // Nor is a long script.
     if (!shard_.healthy || !error.reply.starts_with("BUSY")) throw;
     context_.tracker.Lost(address_, ticket);
+    has_news_ = true;
   }
 }
 
@@ -183,7 +192,7 @@ Task<> ShardWatcher::Poll(MapTracker::Ticket ticket) {
     is_subscribed_ = !reply.is_error();  // Redis 8 refuses while it is full
   }
   Future<Reply> info_reply = server.Call("INFO", "replication", "memory");
-  MapPtr map = co_await ReadMap(server, tracker.CopyOn(address_));
+  MapPtr map = co_await ReadMap(server, tracker.newest());
   const Reply info = co_await info_reply;
   if (InfoField(info.text, "role") != "master") {
     shard_.generation = ++context_.last_generation;
@@ -207,8 +216,9 @@ Task<> ShardWatcher::Poll(MapTracker::Ticket ticket) {
 
 void ShardWatcher::Report(MapTracker::Ticket ticket, const MapPtr& map) {
   if (IsNewer(map, context_.tracker.newest())) context_.newest_map_since = context_.loop.now();
+  const bool is_news = !IsSame(map, context_.tracker.CopyOn(address_));
   context_.tracker.Saw(address_, ticket, primary_.run_id, map);
-  context_.changed();
+  if (is_news || has_news_) context_.changed();
 }
 
 Task<bool> ShardWatcher::RestoreFunctions() {
@@ -250,6 +260,7 @@ Task<> ShardWatcher::Repair() {
     if (write_failure_ != error.what()) spdlog::warn("cannot store the map: {}", error.what());
     write_failure_ = error.what();
     tracker.Refused(address_);
+    has_news_ = true;
   }
 }
 
@@ -264,6 +275,7 @@ Task<> ShardWatcher::Rescue() {
   MapTracker& tracker = context_.tracker;
   const MapPtr map = tracker.newest();
   if (is_holding()) {
+    has_news_ = true;
     co_await RescueHold(*primary_.connection, primary_.run_id, tracker, newest_map_age());
   } else if (map && map->HasPendingPin() && map->At(map->Decider()).address == address_) {
     co_await RescuePin(*primary_.connection, tracker);
@@ -291,7 +303,7 @@ Task<> ShardWatcher::ReadFor(Applicant applicant) {
   const MapTracker::Ticket ticket = tracker.NextTicket();
   Task<std::vector<Peer>> listing;
   if (!applicant.replica) listing = ListPeers(*server.connection, applicant.client_id);
-  const MapPtr map = co_await ReadMap(*server.connection, tracker.CopyOn(address_));
+  const MapPtr map = co_await ReadMap(*server.connection, tracker.newest());
   if (server.connection != primary_.connection) throw ConnectionLost(shard_.name + " has changed");
   Report(ticket, map);
   if (applicant.replica) co_return;

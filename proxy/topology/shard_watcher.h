@@ -41,8 +41,10 @@ class ShardWatcher {
 
   ShardWatcher(Context& context, Address address);
 
-  // Call it every kTick.
-  void Tick();
+  // Call it every kTick after any change, for as long as it returns true.
+  bool Tick();
+  // Makes a routine visit, of which the follower hears only if it finds something new.
+  void Check();
   // Acts on a change of the context.
   void Update();
   // Visits at the next tick.
@@ -99,6 +101,7 @@ class ShardWatcher {
   bool is_subscribed_ = false;
   bool visiting_ = false;
   bool due_ = false;
+  bool has_news_ = false;  // the follower must hear of the end of this visit
   bool suspected_ = false;
   bool may_have_moved_ = false;  // its name may lead to another server by now
   bool misconfigured_ = false;
