@@ -180,3 +180,14 @@ def test_big_values_that_commands_cannot_rebuild_move_whole(lab: Lab) -> None:
     pair.move()
     assert contents(pair.target) == before
     assert pair.target(*added) == entry
+
+
+def test_a_big_string_reaches_a_replica_that_the_copy_overwhelms(lab: Lab) -> None:
+    source, target = lab.servers(2)
+    replica = lab.replica(target)
+    source.ok("SETRANGE", "a", 10 << 20, "end")
+    limit = ("client-output-buffer-limit", "replica 2mb 0 0", "repl-backlog-size", "1mb")
+    target.ok("CONFIG", "SET", *limit, "repl-diskless-sync-delay", 1)
+    lab.ctl("--shards", source, "add", target, "--yes")
+    assert replica("GETRANGE", "a", -3, -1) == b"end"
+    assert target.info("stats")["sync_full"] != "1" and not source.keys()

@@ -17,6 +17,9 @@ namespace keyway {
 namespace {
 
 constexpr uint64_t kStringPieceBytes = 512 << 10;
+// A command reaches replicas and the AOF all at once. A larger one could overflow a replica's
+// output buffer, or stall the server while it is written to disk.
+constexpr uint64_t kMaxPropagatedBytes = 8 << 20;
 // How long a server may take over a value that goes in one piece.
 constexpr Milliseconds kOnePieceTimeout{120'000};
 
@@ -69,7 +72,9 @@ Task<> CopyString(PartialKey& copy) {
   start.Add("SET", copy.name(), "");
   co_await copy.Write(start);
   co_await copy.Flush();
-  uint64_t offset = std::min(size, copy.ends().max_argument_bytes);
+  const Ends& ends = copy.ends();
+  uint64_t offset = std::min(size, ends.max_argument_bytes);
+  if (ends.replicas > 0 || ends.appends_to_file) offset = std::min(offset, kMaxPropagatedBytes);
   co_await UploadString(copy, offset);
   while (offset < size && copy.Wanted()) {
     const std::string bytes = co_await ReadString(copy, offset, size);

@@ -93,6 +93,7 @@ class RedisCopier final : public Copier {
   Task<> SweepSource(SlotSet slots);
   Task<> RescanLost(SlotSet slots, Traffic traffic);
   Task<> RequireReplicas();
+  Task<> RequireEvenDroppedReplicas();
   Task<> RequireTargetPrimary();
   Task<uint64_t> Sweep(Connection& server, KeyFilter doomed);
   Task<> Delete(Connection& server, const Batch& unlink, Overlap& deleting);
@@ -126,7 +127,7 @@ Task<SlotSet> RedisCopier::RunCatchUp(SlotSet slots, Milliseconds max_hold) {
   if ((backlog_.lost() & slots).any() && live_rescans_++ < kMaxLiveRescans) {
     co_await RescanLost(slots, Traffic::kLive);
   }
-  co_await RequireReplicas();
+  co_await RequireEvenDroppedReplicas();
   co_await watch_.Drain();
   const Microseconds little = Within(kUsualHoldWork, max_hold) / 2;
   for (SlotSet focus = slots;;) {
@@ -196,7 +197,7 @@ Task<> RedisCopier::RunWipe(SlotSet slots) {
 }
 
 Task<> RedisCopier::CleanUp(SlotSet slots) {
-  co_await RequireReplicas();
+  co_await RequireEvenDroppedReplicas();
   co_await WaitForDisk(loop_, ends_, options_.stop, progress_);
   const bool known = co_await KnowsEveryKey(slots);
   if ((backlog_.moving() & ~slots).none()) watch_.Stop();
@@ -270,6 +271,14 @@ Task<> RedisCopier::RequireReplicas() {
   if (replicated) co_return;
   throw Error(fmt::format("a replica of {} has not caught up within {} ms",
                           target_->address().ToString(), kReplicaPatience.count()));
+}
+
+// A full sync takes too long for a hold.
+Task<> RedisCopier::RequireEvenDroppedReplicas() {
+  for (bool resynced = true; resynced;) {
+    co_await RequireReplicas();
+    resynced = co_await WaitForDroppedReplicas(loop_, ends_, options_.stop, progress_);
+  }
 }
 
 // The connection that sent the keys still answers, so the process that took them still runs.

@@ -11,6 +11,8 @@ namespace {
 
 constexpr Milliseconds kWaitSlice{100};
 constexpr Milliseconds kDurabilityPollPeriod{20};
+// A replica tries to connect once a second.
+constexpr Milliseconds kReconnectTime{3000};
 // With `appendfsync everysec`, an fsync has started by then.
 constexpr Milliseconds kFsyncDelay{1200};
 
@@ -62,6 +64,28 @@ Task<bool> WaitForReplicas(Loop& loop, Connection& server, Milliseconds patience
     if (caught_up.integer >= replicas) co_return true;
   } while (loop.now() < deadline);
   co_return false;
+}
+
+Task<bool> WaitForDroppedReplicas(Loop& loop, Ends& ends, const StopRequest& stop,
+                                  Progress& progress) {
+  const std::string replica = "a replica of " + ends.target.address().ToString();
+  Milliseconds absent_for{0};
+  for (bool waited = false;; waited = true) {
+    const Reply info = co_await ends.target.Call("INFO", "replication");
+    const std::vector<std::string_view> connected = ReplicaLines(info.text);
+    const size_t online = std::ranges::count(
+        connected, "online", [](std::string_view pairs) { return PairField(pairs, "state", ','); });
+    if (online >= ends.replicas) co_return waited;
+    if (!waited) progress.Step("waiting for " + replica + " to sync");
+    const bool syncing = connected.size() > online;
+    absent_for = syncing ? Milliseconds(0) : absent_for + kDurabilityPollPeriod;
+    if (absent_for > kReconnectTime) {
+      progress.Warn(replica + " has gone during the move");
+      ends.replicas = online;
+    }
+    stop.ThrowIfRequested();
+    co_await Sleep(loop, kDurabilityPollPeriod);
+  }
 }
 
 Task<> WaitForDisk(Loop& loop, Ends& ends, const StopRequest& stop, Progress& progress) {

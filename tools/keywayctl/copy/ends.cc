@@ -43,6 +43,10 @@ Task<> Ends::Survey() {
 
   const Reply memory = co_await source.Call("INFO", "memory");
   if (InfoField(memory.text, "maxmemory_policy").ends_with("lfu")) age = "FREQ";
+  const Reply durability = co_await target.Call("INFO", "replication", "persistence");
+  replicas = ReplicaLines(durability.text).size();
+  appends_to_file = InfoNumber(durability.text, "aof_enabled") != 0;
+
   // Keeps the copy from making keys look used. Redis 7.0 refuses it.
   co_await source.Try("CLIENT", "NO-TOUCH", "ON");
   co_await target.Try("CLIENT", "NO-TOUCH", "ON");

@@ -32,6 +32,8 @@ struct Ends {
   bool hidden = false;
   int64_t clock_offset_ms = 0;        // how far the target's clock is ahead
   uint64_t max_argument_bytes = 0;    // what the target accepts
+  size_t replicas = 0;                // of the target, also those that still sync
+  bool appends_to_file = false;       // the target keeps an AOF
   std::string_view age = "IDLETIME";  // or FREQ: what the source evicts by
   std::set<int> databases;            // those that keys may have been copied to
   bool uploading = false;             // a request to the target is half sent
