@@ -1,6 +1,7 @@
 """The proxy in front of a cluster that changes."""
 
 import json
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from harness import Deployment, Error, Lab, Traffic, key_slot, keys_in, wait_until
+from harness import Deployment, Error, Lab, Traffic, key_slot, keys_in, server_version, wait_until
 
 pytestmark = pytest.mark.deploy(spares=0)
 IPV6_ADDRESSES = Path("/proc/net/if_inet6")
@@ -52,6 +53,34 @@ def test_lone_node_that_does_not_know_its_address_serves(lab: Lab) -> None:
     client = lab.proxy(cluster=f"localhost:{node.port}").client()
     assert client("INCR", "a") == 1
     assert client.info()["redis_mode"] == "standalone"
+
+
+def test_only_the_databases_that_the_nodes_have_can_be_selected(lab: Lab) -> None:
+    client = lab.proxy(cluster=lab.cluster(1).nodes[0]).client()
+    client.ok("SELECT", 0)
+    assert re.search("cluster|out of range", client("SELECT", 1))
+
+
+@pytest.mark.skipif(server_version() < ("valkey", (9,)), reason="it has only database 0")
+def test_other_databases_move_with_their_slots(lab: Lab) -> None:
+    first, second = lab.cluster(2, cluster_databases=2).nodes
+    client = lab.proxy(cluster=first).client(db=1)
+    client.ok("MSET", "b", 1, "a", 2)
+    lab.ctl("--cluster", first, "move", key_slot("b"), "--to", second, "--yes")
+    assert client("MGET", "b", "a") == [b"1", b"2"]
+    assert second.keys(1) == {b"a", b"b"} and isinstance(client("SELECT", 2), Error)
+
+
+def test_a_command_waits_for_a_node_that_is_loading(lab: Lab) -> None:
+    slowly = {"key_load_delay": 2000, "loading_process_events_interval_bytes": 1024}
+    node = lab.cluster(1, rdbcompression="no", **slowly).nodes[0]
+    client = lab.proxy(cluster=node, timeout="60s").client()
+    client.pipeline([("SET", number, "x" * 1000) for number in range(500)])
+    with node.client() as reloader:
+        reloader.send("DEBUG", "RELOAD")
+        while not reloader.has_input(within=0):
+            assert client("STRLEN", 499) == 1000
+    assert "errorstat_LOADING" in node.info("errorstats")
 
 
 def test_wrong_kind_of_backend_names_the_right_flag(lab: Lab) -> None:

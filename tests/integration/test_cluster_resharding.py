@@ -118,6 +118,21 @@ def test_scaling_out_and_in_is_invisible(clustered: Deployment) -> None:
     assert len(status(clustered)["proxies"]) == 2
 
 
+@pytest.mark.deploy(shards=2, spares=0)
+def test_rebalance_by_weight_and_memory_and_a_dry_run(clustered: Deployment) -> None:
+    first, second = clustered.shards
+    keys = keys_in(range(3000), 600)
+    clustered.client().pipeline([("SET", key, key.ljust(500)) for key in keys])
+    weigh = ("rebalance", "--weight", f"{first}=3")
+    [transfer] = json.loads(clustered.ctl(*weigh, "--dry-run", "--json").stdout)["transfers"]
+    assert (transfer["from"], transfer["to"], transfer["slots"]) == (str(second), str(first), 4096)
+    clustered.ctl(*weigh, "--yes")
+    assert sorted(shard["slots"] for shard in status(clustered)["shards"]) == [4096, 12288]
+    clustered.ctl("rebalance", "--by", "memory", "--yes")
+    assert 290 <= len(second.keys()) <= 310
+    assert_whole(clustered, keys)
+
+
 def test_shard_joins_and_leaves_with_its_replica(clustered: Deployment) -> None:
     keys = fill(clustered)
     primary, replica = clustered.spares

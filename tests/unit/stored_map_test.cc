@@ -156,6 +156,24 @@ TEST_F(Tracker, TheTargetDecidesAndSkipsAnEpochOnceTheSourceIsReplaced) {
   EXPECT_EQ(Held(), "");
 }
 
+TEST_F(Tracker, OnlyTheDeciderTakesBackAPinAndOnlyInTheEpochThatWasAbandoned) {
+  StoredMap next = hold_->Next();
+  next.move.reset();
+  next.pins.list.push_back({.prefix = "job:", .pending = true});
+  const MapPtr pending = Share(next);
+  for (const ShardId shard : {kSource, kThird, kTarget}) See(shard, pending);
+  tracker_.MissedAdmin(hold_);
+  EXPECT_FALSE(tracker_.WriteFor(At(kSource)));
+  tracker_.MissedAdmin(pending);
+  EXPECT_FALSE(tracker_.WriteFor(At(kThird)));
+  const MapTracker::Write write = tracker_.WriteFor(At(kSource)).value();
+  EXPECT_EQ(write.expected, pending);
+  EXPECT_EQ(write.next->pins, hold_->pins);
+  EXPECT_FALSE(write.next->plan);
+  See(kSource, Share(pending->Next()));
+  EXPECT_FALSE(tracker_.WriteFor(At(kSource)));
+}
+
 TEST_F(Tracker, KillingTheMoverEndsOnlyThatHold) {
   tracker_.KilledMover(run_ids_[kSource], hold_);
   EXPECT_EQ(Held(), "");
