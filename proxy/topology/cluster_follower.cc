@@ -4,15 +4,14 @@
 // claim is newer; any other disagreement only prompts a visit. So a node that lags cannot turn the
 // map back, and a quiet cluster is asked one question in each period, whatever its size.
 
-#include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <list>
 #include <map>
 
-#include "common/base/text.h"
 #include "common/topology/server_facts.h"
+#include "proxy/topology/cluster_layout.h"
 #include "proxy/topology/node_watcher.h"
 
 namespace keyway {
@@ -44,14 +43,15 @@ class ClusterFollower final : public Follower, private Chore {
   Task<> Admit(Applicant /*applicant*/) override { co_return; }
 
   void Suspect(ShardId shard) override {
-    const auto found = node_of_.find(shard);
-    if (found != node_of_.end()) nodes_.at(found->second).Suspect();
+    const auto found = layout_.node_of().find(shard);
+    if (found != layout_.node_of().end()) nodes_.at(found->second).Suspect();
     StartTicking();
   }
 
   Task<> Refresh() override {
     std::map<std::string, uint64_t> goals;
-    for (const auto& entry : node_of_) goals[entry.second] = nodes_.at(entry.second).Hurry();
+    for (const auto& entry : layout_.node_of())
+      goals[entry.second] = nodes_.at(entry.second).Hurry();
     const auto reached = [this](const auto& goal) {
       const auto found = nodes_.find(goal.first);
       return found == nodes_.end() || !found->second.healthy() ||
@@ -163,8 +163,7 @@ class ClusterFollower final : public Follower, private Chore {
       const bool overdue = host_.loop.now() - watcher.last_listed > kGossipTime;
       const bool gone = !watcher.healthy() || (overdue && watcher.node.slots.none());
       if (!gone || latest_->Find(entry.first) != nullptr) return false;
-      std::erase_if(node_of_, [&](const auto& shard) { return shard.second == entry.first; });
-      ids_.Release(entry.first);
+      layout_.Forget(entry.first);
       context_.has_news = true;
       return true;
     });
@@ -203,10 +202,7 @@ class ClusterFollower final : public Follower, private Chore {
   }
 
   void Publish() {
-    UpdateSlots();
-    UpdateShards();
-    UpdateImports();
-    UpdateOwnership();
+    layout_.Update(latest_ ? latest_->nodes : std::vector<ClusterNode>());
     std::vector<ServerFacts> facts;
     for (const auto& [id, watcher] : nodes_) {
       if (const auto& known = watcher.facts()) facts.push_back(*known);
@@ -227,97 +223,14 @@ class ClusterFollower final : public Follower, private Chore {
     host_.publish(published_);
   }
 
-  // A slot that its owner has just let go, and that nobody has been heard to claim, goes by the
-  // latest view.
-  void UpdateSlots() {
-    SlotMap slots;
-    std::vector<const ClusterNode*> claims;
-    for (const auto& entry : nodes_) {
-      claims.push_back(&entry.second.node);
-      // In this order, so that proxies settle a collision of two ids alike.
-      if (entry.second.node.slots.any()) ids_.Of(entry.first);
-    }
-    if (latest_) {
-      for (const ClusterNode& node : latest_->nodes) {
-        if (node.slots.any()) slots.Assign(node.slots, ids_.Of(node.id));
-      }
-    }
-    ApplyClaims(claims, ids_, slots);
-    owners_.reset();
-    for (Slot slot = 0; slot < kSlotCount; ++slot) owners_.set(slots.OwnerOf(slot));
-    next_.slots = slots;
-  }
-
-  // A primary without slots is listed while it answers, since a redirect may name it.
-  void UpdateShards() {
-    std::map<ShardId, Shard> shards;
-    node_of_.clear();
-    for (const auto& entry : nodes_) {
-      const NodeWatcher& watcher = entry.second;
-      const ShardId id = ids_.Of(entry.first);
-      if (id == kNoShard || !(owners_[id] || (watcher.node.is_primary() && watcher.healthy()))) {
-        ids_.Release(entry.first);
-        continue;
-      }
-      node_of_[id] = entry.first;
-      shards[id] = {.id = id,
-                    .name = watcher.node.address.ToString(),
-                    .primary = watcher.node.address,
-                    .healthy = watcher.healthy()};
-    }
-    next_.shards.clear();
-    for (auto& entry : shards) {
-      for (const auto& [id, watcher] : nodes_) {
-        if (watcher.node.primary_id != node_of_.at(entry.first) || !watcher.healthy()) continue;
-        entry.second.replicas.push_back(watcher.node.address);
-      }
-      next_.shards.push_back(std::move(entry.second));
-    }
-  }
-
-  // Either end's word for it will do.
-  void UpdateImports() {
-    next_.imports.clear();
-    for (const auto& [shard, id] : node_of_) {
-      const ClusterNode& node = nodes_.at(id).node;
-      for (const auto& [slot, source] : node.importing) next_.imports[slot] = shard;
-      for (const auto& [slot, target] : node.migrating) {
-        const auto found = std::ranges::find(node_of_, target, &NodeOf::value_type::second);
-        if (found != node_of_.end()) next_.imports.emplace(slot, found->first);
-      }
-    }
-  }
-
-  // A cluster has no count of its moves: a node whose epoch is the highest gains slots without a
-  // new one. The epochs only tell a slot that has gone and come back from one that stayed.
-  void UpdateOwnership() {
-    std::string layout;
-    for (Slot slot = 0; slot < kSlotCount; ++slot) {
-      const ShardId owner = next_.slots.OwnerOf(slot);
-      if (slot > 0 && owner == next_.slots.OwnerOf(slot - 1)) continue;
-      layout += fmt::format(" {}:", slot);
-      if (!node_of_.contains(owner)) continue;
-      const ClusterNode& node = nodes_.at(node_of_.at(owner)).node;
-      layout += fmt::format("{}@{}", node.id, node.config_epoch);
-    }
-    for (const auto& [slot, target] : next_.imports) {
-      layout += fmt::format(" {}>{}", slot, node_of_.at(target));
-    }
-    next_.ownership = std::stoull(Sha1Hex(layout).substr(0, 16), nullptr, 16);
-  }
-
-  using NodeOf = std::map<ShardId, std::string>;
-
   Host host_;
   NodeWatcher::Context context_;
   std::list<NodeWatcher> seeds_;
   std::map<std::string, NodeWatcher> nodes_;  // by node id
   std::optional<ClusterView> latest_;
   bool latest_agreed_ = false;  // with all that was known of the nodes
-  ShardIds ids_;
-  NodeOf node_of_;  // for the published shards
-  ShardSet owners_;
   Topology next_{.not_ready = "", .cluster = true};
+  ClusterLayout layout_{nodes_, next_};
   std::shared_ptr<const Topology> published_;
   std::string last_polled_;
   Event updated_;
