@@ -200,6 +200,7 @@ void Link::Fail(std::string_view cause, bool silent) {
 void Link::Close(std::string_view cause) {
   if (state_ == State::kClosed) return;
   handshake_ = {};
+  context_.pacer.OnLinkIdle(stream_.descriptor());
   stream_.Close();
   framer_ = {};
   seal_ = {};
@@ -231,6 +232,7 @@ size_t Link::OnData(Frame input) {
     whole = sealed ? TakeSealedReply(input, rest) : TakeReply(input, rest);
     if (whole || !sealed) silence_ = {};  // other replies must not hide that a seal never came
   }
+  if (idle()) context_.pacer.OnLinkIdle(stream_.descriptor());
   if (!accepting_ && ready() && unanswered_bytes_ <= kLowWaterBytes) {
     accepting_ = true;
     owner_.OnChange(*this);
@@ -308,6 +310,7 @@ void Link::OnEnd(std::string_view failure) {
 }
 
 void Link::OnWritten() {
+  if (!blocked_) context_.pacer.OnLinkWritten(stream_.descriptor());
   if (abandoned_ && stream_.unsent_bytes() == 0) stream_.EndOutput();
   if (stream_.unsent_bytes() > 0) silence_ = {};  // a large request is still on its way
 }

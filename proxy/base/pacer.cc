@@ -1,9 +1,8 @@
 #include "proxy/base/pacer.h"
 
+#include <poll.h>
 #include <uv.h>
 
-#include <chrono>
-#include <thread>
 #include <utility>
 
 namespace keyway {
@@ -12,14 +11,21 @@ namespace {
 // While requests queue at the shards, holding the next ones back for less time than that costs
 // nothing.
 constexpr uint32_t kMinInFlight = 16;
-constexpr uint32_t kQueueingShare = 2;
+constexpr uint32_t kQueueingPercent = 75;
 constexpr uint32_t kMaxQueueingPeriod = 1000;
+// The shards may run out of a backlog shorter than this during a pause. So it ends when the link
+// that was written last, and is likely to be answered last, has its answer.
+constexpr uint32_t kLongBacklog = 384;
+// A longer pause would let large values fill the sockets.
+constexpr uint32_t kMaxLargePeriod = 250;
 
-// While many clients send often, a small share of the time between one client's requests gathers
-// those of several.
-constexpr uint32_t kCycleShare = 5;
-constexpr uint32_t kMaxCyclePeriod = 250;
-constexpr uint32_t kMinGathered = 5;
+// While clients together send many requests, a small share of the time between one client's inputs
+// gathers those of several.
+constexpr uint32_t kMaxTimePerRequest = 40;
+constexpr uint32_t kCycleShare = 4;
+constexpr uint32_t kMaxCyclePeriod = 500;
+constexpr uint32_t kMinGathered = 3;
+constexpr uint32_t kEnoughGathered = 8;
 
 // The kernel lets a sleep overrun by this much, so a shorter pause is not worth asking for.
 constexpr uint32_t kTimerSlack = 50;
@@ -28,25 +34,44 @@ uint64_t Now() { return uv_hrtime() / 1000; }
 
 }  // namespace
 
-void Pacer::OnClientInput(uint32_t now, uint32_t cycle) {
+void Pacer::OnClientInput(uint32_t now, uint32_t cycle, uint32_t requests) {
   gap_.Add(now - std::exchange(last_input_, now));
   cycle_.Add(cycle);
+  requests_.Add(requests);
 }
 
-uint32_t Pacer::Period() const {
-  if (unpaced_passes_ > 0) return 0;
-  const uint32_t by_queueing = std::min(queueing_.get() / kQueueingShare, kMaxQueueingPeriod);
-  const uint32_t by_cycle = std::min(cycle_.get() / kCycleShare, kMaxCyclePeriod);
-  return std::max(in_flight_ >= kMinInFlight ? by_queueing : 0,
-                  gap_.get() * kMinGathered <= by_cycle ? by_cycle : 0);
+uint32_t Pacer::PeriodByQueueing() const {
+  if (in_flight_ < kMinInFlight) return 0;
+  return std::min(queueing_.get() * kQueueingPercent / 100, kMaxQueueingPeriod);
+}
+
+uint32_t Pacer::PeriodByCycle() const {
+  const uint32_t gap = gap_.get();
+  if (gap > kMaxTimePerRequest * requests_.get()) return 0;
+  const uint32_t period =
+      std::min({cycle_.get() / kCycleShare, gap * kEnoughGathered, kMaxCyclePeriod});
+  return period >= gap * kMinGathered ? period : 0;
+}
+
+Pacer::Pace Pacer::CurrentPace() const {
+  const uint32_t by_queueing = PeriodByQueueing();
+  if (large_passes_ > 0) return {std::min(by_queueing, kMaxLargePeriod)};
+  const uint32_t by_cycle = PeriodByCycle();
+  if (by_queueing <= by_cycle) return {by_cycle};
+  if (in_flight_ >= kLongBacklog) return {by_queueing};
+  return last_written_ != kNoLink ? Pace{by_queueing, last_written_} : Pace{by_cycle};
 }
 
 void Pacer::Pause() {
-  const uint32_t period = Period();
-  if (unpaced_passes_ > 0) --unpaced_passes_;
-  if (period <= kTimerSlack) return;
+  const Pace pace = CurrentPace();
+  if (large_passes_ > 0) --large_passes_;
+  if (pace.period <= kTimerSlack) return;
   const uint64_t used = Now() - pass_started_ + kTimerSlack;
-  if (used < period) std::this_thread::sleep_for(std::chrono::microseconds(period - used));
+  if (used < pace.period) {
+    pollfd answer{.fd = pace.watched, .events = POLLIN};  // a negative descriptor is passed over
+    const timespec left{.tv_nsec = static_cast<int64_t>(pace.period - used) * 1000};
+    ppoll(&answer, 1, &left, nullptr);
+  }
   pass_started_ = Now();
 }
 

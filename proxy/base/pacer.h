@@ -12,6 +12,8 @@ namespace keyway {
 // each reply, or for a worker that has no time to spare. All times are in microseconds.
 class Pacer {
  public:
+  static constexpr int kNoLink = -1;
+
   void OnRequest(size_t bytes) {
     ++in_flight_;
     NoteSize(bytes);
@@ -20,15 +22,24 @@ class Pacer {
     --in_flight_;
     NoteSize(bytes);
   }
-  // A client has sent something, `cycle` after it last did.
-  void OnClientInput(uint32_t now, uint32_t cycle);
+  // A client has sent some requests, `cycle` after it last did.
+  void OnClientInput(uint32_t now, uint32_t cycle, uint32_t requests);
   // A shard has answered a request that spent `queueing` there, beyond the network's round trip.
   void OnShardInput(uint32_t queueing) { queueing_.Add(queueing); }
+  // The link with this descriptor has been written to, or owes nothing any more.
+  void OnLinkWritten(int descriptor) { last_written_ = descriptor; }
+  void OnLinkIdle(int descriptor) {
+    if (descriptor == last_written_) last_written_ = kNoLink;
+  }
   // Call just before the loop waits.
   void Pause();
 
-  // The least time that a pass should take now.
-  uint32_t Period() const;
+  // A pass should take at least `period`, unless the `watched` link answers first.
+  struct Pace {
+    uint32_t period = 0;
+    int watched = kNoLink;
+  };
+  Pace CurrentPace() const;
 
  private:
   class MovingAverage {
@@ -42,19 +53,23 @@ class Pacer {
     uint32_t sum_ = 0;
   };
 
-  // Large values gain nothing from a pause, which would only let the sockets fill up.
   static constexpr size_t kLargeBytes = 32 << 10;
   static constexpr uint32_t kPassesAfterLarge = 32;
   void NoteSize(size_t bytes) {
-    if (bytes >= kLargeBytes) unpaced_passes_ = kPassesAfterLarge;
+    if (bytes >= kLargeBytes) large_passes_ = kPassesAfterLarge;
   }
+
+  uint32_t PeriodByQueueing() const;
+  uint32_t PeriodByCycle() const;
 
   uint32_t in_flight_ = 0;
   MovingAverage queueing_;
   MovingAverage cycle_;
-  MovingAverage gap_;  // between the inputs of any clients
+  MovingAverage gap_;       // between the inputs of any clients
+  MovingAverage requests_;  // in each of those
   uint32_t last_input_ = 0;
-  uint32_t unpaced_passes_ = 0;
+  int last_written_ = kNoLink;
+  uint32_t large_passes_ = 0;  // how many more count as carrying large values
   uint64_t pass_started_ = 0;
 };
 

@@ -60,10 +60,11 @@ size_t Client::TakeRequests(Frame input) {
   Context& context = services_.context;
   context.ReadClock();
   const uint32_t cycle = context.micros - std::exchange(last_input_, context.micros);
-  context.pacer.OnClientInput(context.micros, cycle);
+  uint32_t taken = 0;
   Request& request = scratch;
   std::string_view rest = input.bytes;
-  RequestLimits limits = Limits();
+  const RequestLimits limits = Limits();
+  taking_ = true;
   while (!rest.empty() && !finishing_) {
     waiting_ = unanswered >= window_ || errand.running();
     if (waiting_) break;
@@ -81,9 +82,13 @@ size_t Client::TakeRequests(Frame input) {
         !request.args.empty() && Dispatch(services_, *this, request.args, wire) == Outcome::kWait;
     if (waiting_) break;
     rest.remove_prefix(request.input_bytes);
+    ++taken;
   }
+  context.pacer.OnClientInput(last_input_, cycle, taken);
+  taking_ = false;
   replies_.EndBatch();
-  if (replies_.is_large()) RequestSweep();
+  if (withholding_ && (unanswered == 0 || blocked)) Flush();
+  if (withholding_ || replies_.is_large()) RequestSweep();
   if (transaction && transaction->requests.size() > kNoticeableBytes) CheckBuffers();
   if (request.args.capacity() > kKeptArguments) request = {};
   return input.bytes.size() - rest.size();
@@ -112,13 +117,12 @@ void Client::OnReply(uint32_t tag, const Frame& reply) {
   }
   services_.context.stats.bytes_to_clients += reply.bytes.size();
   Outbox& outbox = stream_.outbox();
-  if (replies_.Fill(tag, reply, services_.context.micros, outbox) || outbox.size() > kFlushBytes) {
-    withholding_ = overdue_ = false;
-    stream_.Flush();
-    CheckBuffers();
+  const bool ends_batch = replies_.Fill(tag, reply, services_.context.micros, outbox) && !taking_;
+  if (ends_batch || outbox.size() > kFlushBytes) {
+    Flush();
   } else if (!withholding_) {
     withholding_ = true;
-    RequestSweep();
+    if (!taking_) RequestSweep();
   }
   if (reply.bytes.size() > kLargeReplyBytes) {
     OnLargeReply(reply.bytes.size());
@@ -126,6 +130,12 @@ void Client::OnReply(uint32_t tag, const Frame& reply) {
     ++window_;
   }
   if (waiting_ && (unanswered == 0 || unanswered == window_ / 2)) Wake();
+}
+
+void Client::Flush() {
+  withholding_ = overdue_ = false;
+  stream_.Flush();
+  CheckBuffers();
 }
 
 void Client::OnLargeReply(size_t bytes) {

@@ -59,6 +59,7 @@ class Client final : public Session, private Stream::Observer, private Chore {
   size_t reply_bytes() const {
     return stream_.unsent_bytes() + replies_.early_bytes() + charged_bytes_;
   }
+  void Flush();
   void OnLargeReply(size_t bytes);
   void CheckBuffers();
   void RequestSweep();
@@ -77,6 +78,7 @@ class Client final : public Session, private Stream::Observer, private Chore {
   bool finishing_ = false;    // further input is discarded
   bool withholding_ = false;  // the outbox holds replies for which no write is due
   bool overdue_ = false;      // and did so at the last sweep too
+  bool taking_ = false;       // more of the batch may follow the request in hand
   bool swept_ = false;        // the owner will call Sweep
 };
 
