@@ -9,7 +9,7 @@ constexpr size_t kMaxTallies = 512;
 constexpr size_t kMaxBigReplies = 32;
 // The stride doubles after this many samples of a window, up to 2 to the power of kMaxDoublings.
 constexpr uint64_t kSamplesPerStride = 512;
-constexpr uint64_t kMaxDoublings = 8;
+constexpr uint64_t kMaxDoublings = 12;
 // With fewer samples than this, an estimate is mostly chance.
 constexpr uint64_t kTellingSamples = 4;
 

@@ -50,7 +50,8 @@ class Merger final : public Receiver {
       sum_ += TakeHeader(bytes);
     } else if (merge_ == Merge::kValues) {
       while (bytes[0] != '\n') bytes.remove_prefix(1);
-      values_[part] = arena_.Keep(reply.Part(bytes.substr(1)));
+      const Frame values = reply.Part(bytes.substr(1));
+      values_[part] = awaited_ > 1 ? arena_.Keep(values) : Slice{.bytes = values.bytes};
       value_bytes_ += bytes.size();
       session_.Charge(std::ssize(bytes));
     }
@@ -82,12 +83,13 @@ class Merger final : public Receiver {
   std::string error_;
 };
 
-// Sorts one request's keys into parts, and sends them.
+// Sorts one request's keys into parts, and sends them. Each step is a loop of its own, so that the
+// processor can work on several keys at once.
 class Splitter {
  public:
-  Splitter(const Call& call, size_t stride) : call_(call), stride_(stride) {
+  Splitter(const Call& call, size_t stride)
+      : call_(call), stride_(stride), part_of_key_((call.args.size() - 1) / stride) {
     parts_.clear();
-    part_of_key_.reserve(call.args.size() / stride);
   }
   ~Splitter() {
     for (const Part& part : parts_) part_of_group_[part.group] = 0;
@@ -96,24 +98,32 @@ class Splitter {
   // Returns the first route that has no link, if there is one. Nothing may be sent then.
   std::optional<Route> Sort() {
     const Topology& topology = call_.topology();
-    Session& session = call_.session;
+    Router& router = call_.router();
     Placement placement(topology.pins);
-    for (size_t i = 1; i < call_.args.size(); i += stride_) {
-      const Slot slot = placement.Add(call_.args[i], session.database());
-      const Route route = call_.router().Find(session, slot, call_.command.writes);
-      if (route.link == nullptr) return route;
-      call_.context().stats.sampler.SeeKey(call_.args[i], slot);
-      const uint16_t group = topology.cluster ? slot : route.link->shard();
-      if (part_of_group_[group] == 0) {
-        parts_.push_back({.link = route.link, .slot = slot, .group = group});
-        part_of_group_[group] = parts_.size();
+    const int database = call_.session.database();
+    slots_.resize(part_of_key_.size());
+    for (size_t key = 0; key < slots_.size(); ++key)
+      slots_[key] = placement.Add(Key(key), database);
+    if (placement.pending()) return router.AwaitTopology(call_.session);
+
+    // Only a hold sets a shard's slots apart.
+    const bool holding = router.HoldsAny(call_.command.writes);
+    for (size_t key = 0; key < slots_.size(); ++key) {
+      const Slot slot = slots_[key];
+      const uint16_t group = topology.cluster ? slot : topology.slots.OwnerOf(slot);
+      if (part_of_group_[group] == 0 || holding) {
+        const Route route = router.Find(call_.session, slot, call_.command.writes);
+        if (route.link == nullptr) return route;
+        if (part_of_group_[group] == 0) AddPart({.link = route.link, .slot = slot, .group = group});
       }
-      part_of_key_.push_back(part_of_group_[group] - 1);
-      Part& part = parts_[part_of_key_.back()];
-      ++part.keys;
-      part.bytes += Encoded(i, stride_).size();
+      part_of_key_[key] = part_of_group_[group] - 1;
     }
-    if (placement.pending()) return call_.router().AwaitTopology(session);
+    for (size_t key = 0; key < slots_.size(); ++key) {
+      call_.context().stats.sampler.SeeKey(Key(key), slots_[key]);
+      Part& part = parts_[part_of_key_[key]];
+      ++part.keys;
+      part.bytes += Encoded(key).size();
+    }
     return std::nullopt;
   }
 
@@ -147,9 +157,15 @@ class Splitter {
     char* end = nullptr;
   };
 
-  // Some arguments after the first, as the client encoded them.
-  std::string_view Encoded(size_t first, size_t count) const {
-    return {call_.args[first - 1].end() + 2, call_.args[first + count - 1].end() + 2};
+  void AddPart(const Part& part) {
+    parts_.push_back(part);
+    part_of_group_[part.group] = parts_.size();
+  }
+
+  std::string_view Key(size_t key) const { return call_.args[1 + key * stride_]; }
+  // A key, and its value if it has one, as the client encoded them.
+  std::string_view Encoded(size_t key) const {
+    return {call_.args[key * stride_].end() + 2, call_.args[(key + 1) * stride_].end() + 2};
   }
 
   Block EncodeParts() {
@@ -164,7 +180,7 @@ class Splitter {
     }
     for (size_t key = 0; key < part_of_key_.size(); ++key) {
       char*& end = parts_[part_of_key_[key]].end;
-      end = Write(end, Encoded(1 + key * stride_, stride_));
+      end = Write(end, Encoded(key));
     }
     return block;
   }
@@ -172,6 +188,7 @@ class Splitter {
   // Scratch space that each request leaves clean. Parts are numbered from 1 here; 0 means none.
   static thread_local std::array<uint16_t, kSlotCount> part_of_group_;
   static thread_local std::vector<Part> parts_;
+  static thread_local std::vector<Slot> slots_;  // of each key
 
   const Call& call_;
   const size_t stride_;
@@ -180,6 +197,7 @@ class Splitter {
 
 thread_local std::array<uint16_t, kSlotCount> Splitter::part_of_group_{};
 thread_local std::vector<Splitter::Part> Splitter::parts_;
+thread_local std::vector<Slot> Splitter::slots_;
 
 template <Merge kMerge>
 Outcome Split(const Call& call) {
