@@ -60,11 +60,15 @@ struct Frame {
   Frame() = default;
   Frame(std::string_view view, const Block* home = nullptr) : bytes(view), block(home) {}
 
-  // Below this size a copy is cheaper, and pins less memory, than a reference.
-  static constexpr size_t kShareBytes = 32 << 10;
-
   Frame Part(std::string_view part) const { return {part, block}; }
-  bool worth_sharing() const { return bytes.size() >= kShareBytes && block != nullptr; }
+  // A reference is cheaper than a copy unless the bytes are few, but it pins their whole block.
+  bool worth_sharing() const {
+    constexpr size_t kFewBytes = 4 << 10;
+    constexpr size_t kManyBytes = 32 << 10;
+    constexpr size_t kMostPinnedPerByte = 8;
+    return bytes.size() >= kFewBytes && block != nullptr &&
+           (bytes.size() >= kManyBytes || bytes.size() * kMostPinnedPerByte >= block->capacity());
+  }
 
   std::string_view bytes;
   const Block* block = nullptr;
