@@ -217,6 +217,24 @@ def test_mover_may_be_killed_at_every_step_of_a_move(clustered: Deployment, endi
     assert_whole(clustered, keys)
 
 
+@pytest.mark.skipif(ATOMIC, reason="atomic migrations take turns")
+@pytest.mark.deploy(spares=0)
+def test_sources_of_one_target_work_side_by_side(clustered: Deployment) -> None:
+    keys = fill(clustered)
+    relays = relay_nodes(clustered)
+    stuck, free, _ = clustered.shards
+    with clustered.traffic(kinds=["counter"]):
+        pause = relays[0].pause_at("MIGRATE")
+        mover = clustered.start_ctl("move", "5000-6000", "--to", relays[2], "--yes")
+        pause.wait()
+        wait_until(lambda: all(key_slot(key) > 6000 for key in free.keys()), "the other source")
+        pause.drop()
+        assert mover.wait() == 1 and str(relays[0]) in mover.stderr
+        clustered.ctl("resume", "--yes", "--take-over")
+    assert all(key_slot(key) < 5000 for key in stuck.keys())
+    assert_whole(clustered, keys)
+
+
 def lists_migrations(request: list[bytes]) -> bool:
     return request[1:] in ([b"GETSLOTMIGRATIONS"], [b"MIGRATION", b"STATUS", b"ALL"])
 

@@ -119,13 +119,15 @@ bool CanMigrateAtomically(const Node& source, const Node& target) {
   return DialectOf(source) != Dialect::kNone && DialectOf(source) == DialectOf(target);
 }
 
-Task<> MigrateAtomically(Migration migration, SlotSet slots) {
+Task<> MigrateAtomically(Migration migration) {
+  migration.Announce("atomically");
   Loop& loop = migration.nodes.loop();
   const Reply info = co_await migration.source.server().Call("INFO");
   ShardState source;
   source.ReadInfo(info.text);
   const int64_t key_bytes = source.MeanKeyBytes();
-  const std::vector<SlotCount> counts = co_await CountKeysBySlot(migration.source.server(), slots);
+  const std::vector<SlotCount> counts =
+      co_await CountKeysBySlot(migration.source.server(), migration.slots);
   Throttle throttle(loop, migration.options);
   for (auto next = counts.begin(); next != counts.end();) {
     SlotSet group;

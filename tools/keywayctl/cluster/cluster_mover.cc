@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <map>
+
 #include "common/topology/provision.h"
 #include "common/topology/server_info.h"
 #include "tools/keywayctl/base/deployment.h"
 #include "tools/keywayctl/cluster/membership.h"
-#include "tools/keywayctl/cluster/migration.h"
 
 namespace keyway {
 namespace {
@@ -65,7 +66,7 @@ Task<> ClusterMover::Settle() {
   co_await CancelAtomicMigrations(nodes_, options_.stop);
   co_await nodes_.Survey();
   co_await Open();  // only now, since a migration may have paused all writes
-  for (const Transfer& transfer : HalfMoved(nodes_)) co_await Move(transfer, true);
+  co_await Move(HalfMoved(nodes_), true);
   co_await nodes_.WaitForAgreement(options_.stop);
 }
 
@@ -74,11 +75,7 @@ Task<> ClusterMover::Finish() {
     if (nodes_.ShardWith(gain.first) != kNoShard) continue;
     throw Error("the plan's target, node " + gain.first + ", is gone; run `keywayctl abort`");
   }
-  SlotSet skipped;
-  for (const Transfer& transfer : Remaining(nodes_, plan_)) {
-    const SlotSet left = co_await Move(transfer, false);
-    skipped |= left;
-  }
+  const SlotSet skipped = co_await Move(Remaining(nodes_, plan_), false);
   if (skipped.any()) {
     throw Error(fmt::format(
         "slots {} stayed, since their big keys would stall both nodes while they move; shrink "
@@ -90,28 +87,41 @@ Task<> ClusterMover::Finish() {
   co_await ErasePlan(nodes_);
 }
 
-// Returns the slots that it left alone.
-Task<SlotSet> ClusterMover::Move(Transfer transfer, bool half_moved) {
-  Node& source = nodes_.OfShard(transfer.source);
-  Node& target = nodes_.OfShard(transfer.target);
-  const auto serving = [&] { return source.serving && target.serving; };
+// Returns the slots that it left alone. Targets take turns, since each claims its slots with a new
+// epoch that it picks by itself.
+Task<SlotSet> ClusterMover::Move(std::vector<Transfer> transfers, bool half_moved) {
+  std::map<ShardId, std::vector<Migration>> by_target;
+  for (const Transfer& transfer : transfers) {
+    by_target[transfer.target].push_back({nodes_, nodes_.OfShard(transfer.source),
+                                          nodes_.OfShard(transfer.target), transfer.slots, options_,
+                                          progress_});
+  }
+  SlotSet skipped;
+  for (const auto& entry : by_target) {
+    std::vector<Migration> key_by_key;
+    for (const Migration& migration : entry.second) {
+      co_await Prepare(migration);
+      if (half_moved || !CanMigrateAtomically(migration.source, migration.target)) {
+        key_by_key.push_back(migration);
+        continue;
+      }
+      co_await MigrateAtomically(migration);
+      co_await nodes_.WaitForAgreement(options_.stop);
+    }
+    if (key_by_key.empty()) continue;
+    const SlotSet left = co_await MigrateKeys(key_by_key, half_moved || options_.allow_big_keys);
+    skipped |= left;
+    co_await nodes_.WaitForAgreement(options_.stop);
+  }
+  co_return skipped;
+}
+
+Task<> ClusterMover::Prepare(const Migration& migration) {
+  const auto serving = [&] { return migration.source.serving && migration.target.serving; };
   if (!serving()) progress_.Step("waiting for the nodes to report cluster_state:ok");
   co_await nodes_.WaitUntil(serving, "cluster_state:ok", options_.stop);
-
-  const bool atomic = !half_moved && CanMigrateAtomically(source, target);
-  progress_.Step(fmt::format("moving {} slots from {} to {}, {}", transfer.slots.count(),
-                             source.name(), target.name(), atomic ? "atomically" : "key by key"));
-  co_await CopyFunctions(source.server(), target.server(), FunctionCopy::kMissing);
-  const Migration migration{nodes_, source, target, options_, progress_};
-  SlotSet skipped;
-  if (atomic) {
-    co_await MigrateAtomically(migration, transfer.slots);
-  } else {
-    const bool any_size = half_moved || options_.allow_big_keys;
-    skipped = co_await MigrateKeys(migration, transfer.slots, any_size);
-  }
-  co_await nodes_.WaitForAgreement(options_.stop);
-  co_return skipped;
+  co_await CopyFunctions(migration.source.server(), migration.target.server(),
+                         FunctionCopy::kMissing);
 }
 
 // A node that has restarted has its own setting again.

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "tools/keywayctl/base/progress.h"
 #include "tools/keywayctl/cluster/cluster_plan.h"
+#include "tools/keywayctl/cluster/migration.h"
 
 namespace keyway {
 
@@ -26,7 +28,8 @@ class ClusterMover {
   Task<> Open();
   Task<> Settle();
   Task<> Finish();
-  Task<SlotSet> Move(Transfer transfer, bool half_moved);
+  Task<SlotSet> Move(std::vector<Transfer> transfers, bool half_moved);
+  Task<> Prepare(const Migration& migration);
   Task<> AllowReplicaMigration(bool allowed);
 
   Nodes& nodes_;

@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <deque>
 
 #include "common/base/text.h"
 #include "tools/keywayctl/cluster/migration.h"
@@ -19,6 +21,8 @@ constexpr uint64_t kGroupBytes = 16 << 20;
 // The source serves nobody while it works off a round of MIGRATEs.
 constexpr size_t kRoundKeys = 1000;
 constexpr uint64_t kRoundBytes = 1 << 20;
+// A key costs its source three times what it costs the target, so more would only wait for that.
+constexpr size_t kMostSources = 4;
 constexpr int64_t kBigKeyBytes = 16 << 20;
 constexpr int64_t kMostKeysListed = INT32_MAX;
 constexpr Milliseconds kMigrateTimeout{60000};
@@ -48,30 +52,39 @@ Task<> AwaitAll(std::vector<Future<Reply>> replies) {
   for (Future<Reply>& reply : replies) co_await reply;
 }
 
+// What the migrations to one target have in common.
+struct Convoy {
+  Throttle throttle;
+  bool any_size = false;
+  SlotSet skipped;
+  std::exception_ptr failure;  // the first; the others stop after their groups
+};
+
+// Carries out one migration.
 class KeyMigrator {
  public:
-  KeyMigrator(Migration migration, bool any_size)
+  KeyMigrator(const Migration& migration, Convoy& convoy)
       : migration_(migration),
+        convoy_(convoy),
         source_(migration.source.server()),
-        target_(migration.target.server()),
-        throttle_(migration.nodes.loop(), migration.options),
-        any_size_(any_size) {}
+        target_(migration.target.server()) {
+    source_.set_timeout(2 * kMigrateTimeout);
+    target_.set_timeout(2 * kMigrateTimeout);
+  }
 
   ~KeyMigrator() {
     source_.set_timeout(migration_.nodes.access().timeout);
     target_.set_timeout(migration_.nodes.access().timeout);
   }
 
-  Task<SlotSet> Run(SlotSet slots) {
-    source_.set_timeout(2 * kMigrateTimeout);
-    target_.set_timeout(2 * kMigrateTimeout);
-    const std::vector<SlotCount> counts = co_await CountKeysBySlot(source_, slots);
+  Task<> Run() {
+    migration_.Announce("key by key");
+    const std::vector<SlotCount> counts = co_await CountKeysBySlot(source_, migration_.slots);
     const std::vector<std::vector<Slot>> lots = Lots(counts);
     for (const std::vector<Slot>& lot : lots) {
       std::vector<SlotKeys> listed = co_await List(lot);
       co_await MoveInGroups(std::move(listed));
     }
-    co_return skipped_;
   }
 
  private:
@@ -95,18 +108,19 @@ class KeyMigrator {
 
   bool Skips(const SlotKeys& slot) {
     for (size_t i = 0; i < slot.names.size(); ++i) {
-      if (any_size_ || slot.sizes[i] < kBigKeyBytes) continue;
+      if (convoy_.any_size || slot.sizes[i] < kBigKeyBytes) continue;
       migration_.progress.Warn(fmt::format("slot {} stays: key '{}' takes {} MB", slot.slot,
                                            Printable(slot.names[i]), slot.sizes[i] >> 20));
-      skipped_.set(slot.slot);
+      convoy_.skipped.set(slot.slot);
     }
-    return skipped_[slot.slot];
+    return convoy_.skipped[slot.slot];
   }
 
   // The rate is kept, and Ctrl-C obeyed, between groups: no slot is half moved then.
   Task<> MoveInGroups(std::vector<SlotKeys> listed) {
-    const uint64_t limit = std::min(kGroupBytes, throttle_.burst());
+    const uint64_t limit = std::min(kGroupBytes, convoy_.throttle.burst());
     for (auto next = listed.begin(); next != listed.end();) {
+      if (convoy_.failure) std::rethrow_exception(convoy_.failure);
       std::vector<SlotKeys> group;
       uint64_t bytes = 0;
       for (; next != listed.end() && bytes < limit; ++next) {
@@ -115,7 +129,7 @@ class KeyMigrator {
         group.push_back(std::move(*next));
       }
       co_await MoveGroup(std::move(group));
-      co_await throttle_.Spend(bytes);
+      co_await convoy_.throttle.Spend(bytes);
     }
   }
 
@@ -193,13 +207,20 @@ class KeyMigrator {
                         "REPLACE", auth, "KEYS", keys);
   }
 
-  Migration migration_;
+  const Migration& migration_;
+  Convoy& convoy_;
   Connection& source_;
   Connection& target_;
-  Throttle throttle_;
-  const bool any_size_;
-  SlotSet skipped_;
 };
+
+// Runs one migrator after another. Several of these share the list.
+Task<> WorkThrough(std::deque<KeyMigrator>& migrators, size_t& started, Convoy& convoy) {
+  try {
+    while (started < migrators.size() && !convoy.failure) co_await migrators[started++].Run();
+  } catch (const Error&) {
+    if (!convoy.failure) convoy.failure = std::current_exception();
+  }
+}
 
 }  // namespace
 
@@ -219,9 +240,16 @@ Task<std::vector<SlotCount>> CountKeysBySlot(Connection& node, SlotSet slots) {
   co_return counts;
 }
 
-Task<SlotSet> MigrateKeys(Migration migration, SlotSet slots, bool any_size) {
-  KeyMigrator migrator(migration, any_size);
-  co_return co_await migrator.Run(slots);
+Task<SlotSet> MigrateKeys(std::vector<Migration> migrations, bool any_size) {
+  Convoy convoy{Throttle(migrations[0].nodes.loop(), migrations[0].options), any_size};
+  std::deque<KeyMigrator> migrators;
+  for (const Migration& migration : migrations) migrators.emplace_back(migration, convoy);
+  size_t started = 0;
+  std::array<Task<>, kMostSources> lanes;
+  for (Task<>& lane : lanes) lane = WorkThrough(migrators, started, convoy);
+  for (Task<>& lane : lanes) co_await lane;
+  if (convoy.failure) std::rethrow_exception(convoy.failure);
+  co_return convoy.skipped;
 }
 
 }  // namespace keyway
