@@ -21,8 +21,7 @@ bool IsUnready(const Topology& topology) {
 
 std::string NotReady(const Topology& topology) {
   return resp::ErrorReply(topology.not_ready.empty()
-                              ? "ERR a pin on this key is being changed; if keywayctl was "
-                                "interrupted, run keywayctl resume or abort"
+                              ? "ERR a pin on this key is being changed; try again"
                               : "LOADING Keyway is not ready: " + topology.not_ready);
 }
 

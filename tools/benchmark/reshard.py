@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import itertools
 import json
 import os
 import resource
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Callable, Iterator
 
 from harness import Cluster, Command, Lab, Process, Proxy, Server, Service, key_slot, wait_until
@@ -38,14 +39,26 @@ _ADD_ELEMENT = {
 }
 
 
+@dataclass(frozen=True)
+class _Layout:
+    cluster: bool = False
+    # They share the slots and the keys evenly. The target starts empty.
+    owners: int = 1
+    # Whether the target takes its slots from all of them, or from the first.
+    from_all: bool = False
+
+
 @dataclass
 class _Shards:
-    """The source owns every slot."""
-
     lab: Lab
-    source: Server
+    layout: _Layout
+    owners: list[Server]
     target: Server
     backend: list[str]
+
+    @property
+    def source(self) -> Server:
+        return self.owners[0]
 
     @functools.cached_property
     def proxy(self) -> Proxy:
@@ -53,9 +66,11 @@ class _Shards:
 
     def start_move(self, mover: str) -> Process:
         if mover == KEYWAY:
-            move = ["move", f"0-{_SLOTS - 1}", "--to", self.target, "--yes", "--json"]
-            return self.lab.start_ctl(*self.backend, *move)
-        ends = ["--cluster-from", self.source.node_id, "--cluster-to", self.target.node_id]
+            move = ["move", f"0-{_SLOTS - 1}", "--to", self.target]
+            command = ["rebalance"] if self.layout.from_all else move
+            return self.lab.start_ctl(*self.backend, *command, "--yes", "--json")
+        sources = "all" if self.layout.from_all else self.source.node_id
+        ends = ["--cluster-from", sources, "--cluster-to", self.target.node_id]
         flags = f"--cluster-slots {_SLOTS} --cluster-pipeline 1000 --cluster-yes".split()
         return self.lab.spawn(REDIS_CLI, "--cluster", "reshard", self.source, *ends, *flags)
 
@@ -65,15 +80,16 @@ class _Shards:
 
 
 @contextlib.contextmanager
-def _shards(cluster: bool = False) -> Iterator[_Shards]:
+def _shards(layout: _Layout = _Layout()) -> Iterator[_Shards]:
     with _on_every_core(), Lab() as lab:
-        source, target = lab.servers(2, cluster=cluster)
-        backend = ["--cluster", str(source)] if cluster else ["--shards", f"{source},{target}"]
-        if cluster:
-            Cluster([source], []).meet(target)
+        *owners, target = lab.servers(layout.owners + 1, cluster=layout.cluster)
+        if layout.cluster:
+            backend = ["--cluster", str(owners[0])]
+            Cluster(owners, []).meet(target)
         else:
-            lab.ctl(*backend, "move", "0-16383", "--to", source, "--yes")
-        yield _Shards(lab, source, target, backend)
+            backend = ["--shards", f"{owners[0]},{target}"]
+            lab.ctl(*backend, "move", "0-16383", "--to", owners[0], "--yes")
+        yield _Shards(lab, layout, owners, target, backend)
 
 
 @contextlib.contextmanager
@@ -108,9 +124,17 @@ def _slowest(figures: Figures, column: str, service: Service, *command: Any) -> 
             yield
 
 
-def _populate(server: Server, keys: int, value_bytes: int) -> None:
-    with server.client(timeout=_PATIENCE_SECONDS) as client:
-        client.ok("DEBUG", "POPULATE", keys, "key", value_bytes)
+def _populate(shards: _Shards, keys: int, value_bytes: int) -> None:
+    if len(shards.owners) == 1:
+        with shards.source.client(timeout=_PATIENCE_SECONDS) as client:
+            client.ok("DEBUG", "POPULATE", keys, "key", value_bytes)
+        return
+    # The same data, since DEBUG POPULATE does not look at who owns a slot.
+    with shards.proxy.client(timeout=_PATIENCE_SECONDS) as client:
+        for first in range(0, keys, _FILL_STEP):
+            numbers = range(first, min(first + _FILL_STEP, keys))
+            pairs = ((f"key:{n}", f"value:{n}".ljust(value_bytes, "\0")) for n in numbers)
+            client.ok("MSET", *itertools.chain.from_iterable(pairs))
 
 
 def _children_cpu_seconds() -> float:
@@ -118,11 +142,11 @@ def _children_cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def _speed(mover: str, cluster: bool, keys: int, value_bytes: int) -> Figures:
-    with _shards(cluster) as shards:
-        servers = shards.source, shards.target
-        _populate(shards.source, keys, value_bytes)
-        if not cluster:
+def _speed(mover: str, layout: _Layout, keys: int, value_bytes: int) -> Figures:
+    with _shards(layout) as shards:
+        servers = *shards.owners, shards.target
+        _populate(shards, keys, value_bytes)
+        if not layout.cluster:
             shards.proxy.wait_ready()  # so that there is one to fence
         cpu = cpu_microseconds(*servers) / 10**6 + _children_cpu_seconds()
         started, peak = time.monotonic(), 0
@@ -134,7 +158,8 @@ def _speed(mover: str, cluster: bool, keys: int, value_bytes: int) -> Figures:
         seconds = time.monotonic() - started
         process.finish()
         cpu = cpu_microseconds(*servers) / 10**6 + _children_cpu_seconds() - cpu
-        left, moved = (server.ok("DBSIZE") for server in servers)
+        left = sum(owner.ok("DBSIZE") for owner in shards.owners)
+        moved = shards.target.ok("DBSIZE")
         assert left + moved == keys and moved > keys / 5, f"{moved} keys moved and {left} are left"
     return {
         "seconds": seconds,
@@ -144,25 +169,25 @@ def _speed(mover: str, cluster: bool, keys: int, value_bytes: int) -> Figures:
     }
 
 
-def _beside_redis_cli(cluster: bool, options: Options) -> Result:
+def _beside_redis_cli(layout: _Layout, options: Options) -> Result:
     keys = round(_KEYS * options.scale)
     measures = {
-        name: functools.partial(_speed, name, cluster or name == REDIS_CLI, keys, _VALUE_BYTES)
-        for name in (KEYWAY, REDIS_CLI)
+        name: functools.partial(_speed, name, its_layout, keys, _VALUE_BYTES)
+        for name, its_layout in ((KEYWAY, layout), (REDIS_CLI, replace(layout, cluster=True)))
         if options.wants(name)
     }
     return interleave(measures, options.runs or 1)
 
 
 def _many_keys(multiple: int, scale: float) -> Figures:
-    return _speed(KEYWAY, False, round(multiple * _KEYS * scale), value_bytes=16)
+    return _speed(KEYWAY, _Layout(), round(multiple * _KEYS * scale), value_bytes=16)
 
 
 def _holds_under_load(scale: float) -> Figures:
     figures: Figures = {}
     keys = round(_KEYS / 5 * scale)
     with _shards() as shards:
-        _populate(shards.source, keys, _VALUE_BYTES)
+        _populate(shards, keys, _VALUE_BYTES)
         flags = f"-p {shards.proxy.port} -q -l -c 50 -r {keys} -d {_VALUE_BYTES} -n 10000".split()
         load = shards.lab.spawn("redis-benchmark", *flags, "-t", "set,get")
         wait_until(lambda: shards.source.calls("set") > 0, "the load to start")
@@ -217,9 +242,14 @@ def _alone(measure: Callable[[float], Figures]) -> Callable[[Options], Result]:
 
 
 def _rows() -> Iterator[tuple[str, str, str, Callable[[Options], Result]]]:
-    for name, kind in (("plain", "plain shards"), ("cluster", "a cluster")):
-        title = f"{_SLOTS:,} slots of 1M keys of {_VALUE_BYTES} bytes, on {kind}"
-        yield name, "reshard", title, functools.partial(_beside_redis_cli, name == "cluster")
+    for name, origin, layout in (
+        ("plain", "a plain shard", _Layout()),
+        ("pair", "a cluster's only owner", _Layout(cluster=True)),
+        ("cluster", "one of a cluster's 3 owners", _Layout(cluster=True, owners=3)),
+        ("scale-out", "all of a cluster's 3 owners", _Layout(True, owners=3, from_all=True)),
+    ):
+        title = f"{_SLOTS:,} slots of 1M keys of {_VALUE_BYTES} bytes, from {origin}"
+        yield name, "reshard", title, functools.partial(_beside_redis_cli, layout)
     for multiple in (1, 10):
         title = f"{_SLOTS:,} slots of {multiple}M keys of 16 bytes"
         yield f"{multiple}m", "reshard", title, _alone(functools.partial(_many_keys, multiple))
