@@ -173,6 +173,32 @@ def test_a_script_that_spells_out_a_key_in_another_slot_runs_no_part(plain: Depl
         assert client("EVAL", malformed, 1, "a").code == "ERR"
 
 
+@pytest.mark.deploy(spares=0)
+def test_a_script_that_only_seems_to_name_a_stray_key_runs(plain: Deployment) -> None:
+    client = plain.client()
+    scripts = (
+        "table.remove(ARGV, 1) redis.call('incr', ARGV[1])",
+        "ARGV[1] = '{a}' .. ARGV[1] redis.call('incr', ARGV[1])",
+        "local ARGV = {ARGV[2]} redis.call('incr', ARGV[1])",
+        "local function f(KEYS) redis.call('incr', KEYS[1] .. ':n') end f({ARGV[2]})",
+        "if ARGV[3] ~= '' then redis.call('del', ARGV[3] .. ':children') end",
+        "local db = {call = function(c, k) redis.call(c, '{a}' .. k) end} db.call('incr', 'b')",
+    )
+    assert [each for each in scripts if client("EVAL", each, 1, "a", "b", "{a}b", "")] == []
+    batch = "for _, key in ipairs(KEYS) do redis.call('srem', ARGV[1], key) end"
+    assert client("EVAL", batch, 0, "{a}index") is None
+    reads = "if ARGV[#ARGV] == '' then ipairs(ARGV) end redis.call('del', ARGV[1], unpack(ARGV))"
+    assert client("EVAL", reads, 1, "a", "b").code == "CROSSSLOT"
+
+
+@pytest.mark.deploy(shards=1, spares=0)
+def test_a_script_cannot_make_the_proxy_build_a_huge_key(plain: Deployment) -> None:
+    before = plain.proxy.memory("VmHWM")
+    script = f"if false then redis.call('get', {'..'.join(['ARGV[1]'] * 30)}) end"
+    assert plain.proxy("EVAL", script, 1, "a", "{a}" + "x" * (8 << 20)) is None
+    assert plain.proxy.memory("VmHWM") - before < 150 << 20
+
+
 @pytest.mark.parametrize("rights", ["+@all", "+eval +incr +script +function +multi +exec"])
 def test_line_breaks_in_a_scripts_error_shift_no_replies(plain: Deployment, rights: str) -> None:
     for shard in plain.shards:

@@ -1,9 +1,16 @@
 #include "proxy/commands/scripts/lua_source.h"
 
 #include <cctype>
+#include <utility>
 
 namespace keyway {
 namespace {
+
+// Each run of a script makes its keys anew, so these bound that work. What is past them is not
+// seen.
+constexpr size_t kMaxRecipes = 256;
+constexpr size_t kMaxTerms = 32;
+constexpr size_t kMaxMadeKeyBytes = 4096;
 
 bool IsNamePart(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 bool IsQuote(char c) { return c == '"' || c == '\''; }
@@ -23,8 +30,8 @@ size_t TokenSize(std::string_view text) {
     return size > 0 ? 2 + size : text.find('\n');
   }
   if (IsNamePart(text[0])) return std::ranges::find_if_not(text, IsNamePart) - text.begin();
-  if (!IsQuote(text[0]))
-    return text.starts_with("..") ? 2 : std::max<size_t>(LongBracketSize(text), 1);
+  if (text.starts_with("..") || text.starts_with("==")) return 2;
+  if (!IsQuote(text[0])) return std::max<size_t>(LongBracketSize(text), 1);
   size_t end = 1;
   while (end < text.size() && text[end] != text[0]) end += text[end] == '\\' ? 2 : 1;
   return end + 1;
@@ -75,13 +82,40 @@ std::optional<KeyRecipe> ReadUndeclaredKey(Tokens tokens) {
   if (!tokens.Skip(",")) return std::nullopt;
   do {
     std::optional<KeyRecipe::Term> term = TakeTerm(tokens);
-    if (!term) return std::nullopt;
+    if (!term || recipe.terms.size() == kMaxTerms) return std::nullopt;
     recipe.terms.push_back(std::move(*term));
   } while (tokens.Skip(".."));
   const bool declared =
       recipe.terms.size() == 1 && recipe.terms[0].kind == KeyRecipe::Term::Kind::kKeys;
   if (declared || (!tokens.Skip(",") && !tokens.Skip(")"))) return std::nullopt;
   return recipe;
+}
+
+// Whether the script might change or shadow KEYS or ARGV, as `table.remove(ARGV, 1)` does.
+bool MayAlter(std::string_view source, std::string_view table) {
+  size_t depth = 0;  // of the brackets from one that indexes the table
+  bool only_reads = false;
+  for (Tokens tokens(source); !tokens.empty();) {
+    const std::string_view token = tokens.Take();
+    if (token == table && tokens.Skip("[")) {
+      ++depth;
+    } else if (token == table && !only_reads) {
+      return true;
+    } else if (depth > 0 && token == "[") {
+      ++depth;
+    } else if (depth > 0 && token == "]") {
+      if (--depth == 0 && tokens.Skip("=")) return true;
+    }
+    only_reads =
+        token == "#" || ((token == "unpack" || token.ends_with("pairs")) && tokens.Skip("("));
+  }
+  return false;
+}
+
+void DropRecipesWith(KeyRecipe::Term::Kind kind, std::vector<KeyRecipe>& recipes) {
+  std::erase_if(recipes, [kind](const KeyRecipe& recipe) {
+    return std::ranges::count(recipe.terms, kind, &KeyRecipe::Term::kind) > 0;
+  });
 }
 
 bool StartsWithKey(const Command& command) {
@@ -95,29 +129,39 @@ bool StartsWithKey(const Command& command) {
 std::string KeyRecipe::Make(Args keys, Args argv) const {
   std::string key;
   for (const Term& term : terms) {
-    key += term.text;
-    if (term.kind == Term::Kind::kText) continue;
-    const Args table = term.kind == Term::Kind::kKeys ? keys : argv;
-    if (term.index == 0 || term.index > table.size()) return "";
-    key += table[term.index - 1];
+    std::string_view part = term.text;
+    if (term.kind != Term::Kind::kText) {
+      const Args table = term.kind == Term::Kind::kKeys ? keys : argv;
+      if (term.index == 0 || term.index > table.size() || table[term.index - 1].empty()) return "";
+      part = table[term.index - 1];
+    }
+    if (key.size() + part.size() > kMaxMadeKeyBytes) return "";
+    key += part;
   }
   return key;
 }
 
 ScriptKeys ScriptKeys::Read(std::string_view source, const CommandTable& table) {
   ScriptKeys found;
+  std::string_view token;
   for (Tokens tokens(source); !tokens.empty();) {
-    const std::string_view token = tokens.Take();
+    const std::string_view object = std::exchange(token, tokens.Take());
     found.mentions_keys |= token == "KEYS";
+    found.branches_first |=
+        found.undeclared.empty() && (token == "if" || token == "for" || token == "while");
     if (token != "." || !(tokens.Skip("call") || tokens.Skip("pcall"))) continue;
     tokens.Skip("(");
     const Command* command = table.Find(tokens.TakeString().value_or(""));
     if (command == nullptr || command->name.ends_with("publish")) continue;
     if (command->keys.empty() && command->rule->in_multi != InMulti::kAlone) continue;
     if (found.keyed_command.empty()) found.keyed_command = command->name;
-    if (!StartsWithKey(*command)) continue;
+    if (object != "redis" && object != "server") continue;  // a wrapper may rename the key
+    if (!StartsWithKey(*command) || found.undeclared.size() == kMaxRecipes) continue;
     if (auto recipe = ReadUndeclaredKey(tokens)) found.undeclared.push_back(std::move(*recipe));
   }
+  if (found.undeclared.empty()) return found;
+  if (MayAlter(source, "KEYS")) DropRecipesWith(KeyRecipe::Term::Kind::kKeys, found.undeclared);
+  if (MayAlter(source, "ARGV")) DropRecipesWith(KeyRecipe::Term::Kind::kArgv, found.undeclared);
   return found;
 }
 

@@ -17,7 +17,8 @@ struct KeyRecipe {
     size_t index = 0;  // from 1, as in Lua
   };
 
-  // The key for these KEYS and ARGV, or "" if one that it needs is missing.
+  // The key for these KEYS and ARGV, or "" if one that it needs is missing, or is empty, which is
+  // how a script is told "none".
   std::string Make(Args keys, Args argv) const;
 
   std::vector<Term> terms;
@@ -30,6 +31,7 @@ struct ScriptKeys {
 
   std::string keyed_command;  // the first that needs keys or all shards, or ""
   bool mentions_keys = false;
+  bool branches_first = false;        // before it spells out any key
   std::vector<KeyRecipe> undeclared;  // commands' first keys, but for those that are just KEYS[n]
 };
 

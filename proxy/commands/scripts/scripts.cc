@@ -38,8 +38,11 @@ std::string CheckKeylessScript(const Call& call, const ScriptKeys& script) {
   const auto names_key = [&call](const KeyRecipe& recipe) {
     return !recipe.Make({}, call.args.subspan(3)).empty();
   };
-  if (PinnedSlot(call.topology().pins, call.session.database()) || script.keyed_command.empty() ||
-      (script.mentions_keys && std::ranges::none_of(script.undeclared, names_key))) {
+  if (script.keyed_command.empty() || PinnedSlot(call.topology().pins, call.session.database())) {
+    return "";
+  }
+  if (script.mentions_keys &&
+      (script.branches_first || std::ranges::none_of(script.undeclared, names_key))) {
     return "";
   }
   return resp::ErrorReply("ERR the script calls '" + script.keyed_command +
