@@ -74,19 +74,15 @@ Task<> SentinelWatch::Follow(size_t index) {
   }
 }
 
-Task<> RequestFailover(Loop& loop, Address address, const Config& config) {
+Task<std::unique_ptr<Connection>> DialSentinel(Loop& loop, Address address, const Config& config) {
   const Access access = SentinelAccess(config);
   std::string failure;
   for (const Address& place : address.sentinels) {
-    std::unique_ptr<Connection> sentinel;
     try {
-      sentinel = co_await Connection::Open(loop, place, access, kClientName);
+      co_return co_await Connection::Open(loop, place, access, kClientName);
     } catch (const ConnectionLost& error) {
       failure = error.what();
-      continue;
     }
-    co_await sentinel->Call("SENTINEL", "FAILOVER", address.service);
-    co_return;
   }
   throw Error("no Sentinel of " + address.ToString() + " answers (" + failure + ")");
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -38,7 +39,7 @@ class SentinelWatch {
   TaskSet tasks_;
 };
 
-// Asks the Sentinels in turn to start a failover. Throws Error if none does.
-Task<> RequestFailover(Loop& loop, Address address, const Config& config);
+// Connects to the first of the address's Sentinels that answers. Throws Error if none does.
+Task<std::unique_ptr<Connection>> DialSentinel(Loop& loop, Address address, const Config& config);
 
 }  // namespace keyway

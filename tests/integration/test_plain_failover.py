@@ -70,13 +70,25 @@ def test_a_failover_on_request_loses_no_acknowledged_write(lab: Lab) -> None:
 
 
 def test_a_failover_to_a_replica_that_lags_is_refused(lab: Lab) -> None:
-    shard = Managed(lab, down_ms=30000)
+    shard = Managed(lab)
     proxy = lab.proxy(shards=[shard.address])
     with shard.replica.frozen():
         proxy.ok("SET", "b", 1)
         refusal = lab.ctl("--shards", shard.address, "failover", shard.address, "-y", status=1)
     assert "lags behind" in refusal.stderr
     assert proxy("INCR", "b") == 2 and shard.primary("GET", "b") == b"2"
+    assert shard.primary.calls("client|pause") == 0  # Sentinel can take a pause for an outage
+
+
+def test_a_failover_to_a_replica_that_is_cut_off_is_refused(lab: Lab) -> None:
+    shard = Managed(lab)
+    proxy = lab.proxy(shards=[shard.address])
+    shard.replica.ok("CONFIG", "SET", "masteruser", "nobody", "masterauth", "wrong")
+    shard.primary.ok("CLIENT", "KILL", "TYPE", "replica")
+    proxy.ok("SET", "b", 1)
+    refusal = lab.ctl("--shards", shard.address, "failover", shard.address, "-y", status=1)
+    assert "cut off" in refusal.stderr
+    assert proxy("INCR", "b") == 2 and not shard.replica.is_primary
 
 
 def test_a_frozen_primary_is_left_without_waiting_for_a_timeout(lab: Lab) -> None:

@@ -1,5 +1,7 @@
 #include "tools/keywayctl/plain/failover.h"
 
+#include <set>
+
 #include "common/topology/sentinel.h"
 #include "common/topology/server_info.h"
 
@@ -19,16 +21,41 @@ Future<Reply> PauseWrites(Connection& primary) {
   return primary.Call("CLIENT", "PAUSE", kWritePause.count(), "WRITE");
 }
 
-// Sentinel may choose any replica, however far behind it is.
-Task<> AwaitAllReplicas(Loop& loop, Connection& primary) {
+// Sentinel may choose any replica that it reaches, however far behind, even one that is cut off.
+Task<size_t> CountCandidates(Connection& sentinel, std::string service) {
+  const Reply replicas = co_await sentinel.Call("SENTINEL", "REPLICAS", service);
+  std::set<std::string> processes;
+  for (const Reply& replica : replicas.items) {
+    if (replica.Field("flags").text == "slave") processes.insert(replica.Field("runid").text);
+  }
+  co_return processes.size();
+}
+
+// Ends once at least `count` replicas are online, and all have what was written before the call.
+Task<> AwaitReplicas(Loop& loop, Connection& primary, size_t count, bool pausing) {
+  std::optional<int64_t> goal;
+  bool online = false;
   for (Milliseconds waited{0}; waited < kMaxCatchUpTime; waited += kFailoverPollPeriod) {
-    co_await PauseWrites(primary);
+    if (pausing) co_await PauseWrites(primary);
     const Reply info = co_await primary.Call("INFO", "replication");
-    if (ReplicationLagBytes(info.text) == 0) co_return;
+    const int64_t written = InfoNumber(info.text, "master_repl_offset");
+    if (!goal) goal = written;
+    online = OnlineReplicas(info.text, primary.address()).size() >= count;
+    if (online && written - ReplicationLagBytes(info.text) >= *goal) co_return;
     co_await Sleep(loop, kFailoverPollPeriod);
   }
   throw Error("a replica of " + primary.address().ToString() +
-              " lags behind, so a failover could lose writes; nothing was changed");
+              (online ? " lags behind" : " is cut off from it or still syncing") +
+              ", so a failover could lose writes; nothing was changed");
+}
+
+// A pause holds up Sentinel's own commands too, and after a long one it would fail over by itself.
+// So replicas that are far behind are found out first.
+Task<> PauseUntilReplicated(Loop& loop, Connection& primary, Connection& sentinel,
+                            std::string service) {
+  const size_t candidates = co_await CountCandidates(sentinel, std::move(service));
+  co_await AwaitReplicas(loop, primary, candidates, /*pausing=*/false);
+  co_await AwaitReplicas(loop, primary, candidates, /*pausing=*/true);
 }
 
 }  // namespace
@@ -37,10 +64,12 @@ Task<> AwaitAllReplicas(Loop& loop, Connection& primary) {
 Task<Address> FailOver(Loop& loop, const Config& config, Address address, Connection* primary) {
   SentinelWatch sentinels(loop, address, config);
   const Address before = co_await sentinels.Primary();
+  const std::unique_ptr<Connection> sentinel = co_await DialSentinel(loop, address, config);
   std::exception_ptr refusal;
   try {
-    if (primary != nullptr) co_await AwaitAllReplicas(loop, *primary);
-    co_await RequestFailover(loop, address, config);
+    if (primary != nullptr)
+      co_await PauseUntilReplicated(loop, *primary, *sentinel, address.service);
+    co_await sentinel->Call("SENTINEL", "FAILOVER", address.service);
   } catch (const Error&) {
     refusal = std::current_exception();
   }
