@@ -187,6 +187,14 @@ def test_rename_crosses_slots_only_when_allowed(deployment: Deployment) -> None:
 
 
 @pytest.mark.deploy(spares=0)
+def test_copy_keeps_an_expiry_that_no_double_holds(deployment: Deployment) -> None:
+    client = deployment.client()
+    for expiry in (2**53 + 1, 2**63 - 1):
+        client.ok("SET", "a", "v", "PXAT", expiry)
+        assert (client("COPY", "a", "b", "REPLACE"), client("PEXPIRETIME", "b")) == (1, expiry)
+
+
+@pytest.mark.deploy(spares=0)
 def test_a_pinned_database_strands_no_key(plain: Deployment) -> None:
     plain.ctl("pin", "--database", 1, "--yes")
     client, pinned = plain.client(), plain.client(db=1)

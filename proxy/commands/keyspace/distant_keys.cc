@@ -13,7 +13,9 @@ constexpr int kSampledElements = 10000;
 constexpr std::string_view kFetchScript =
     "local size = redis.call('MEMORY', 'USAGE', KEYS[1], 'SAMPLES', ARGV[1]) "
     "if not size or size > tonumber(ARGV[2]) then return size end "
-    "return {redis.call('DUMP', KEYS[1]), redis.call('PEXPIRETIME', KEYS[1])}";
+    "return {redis.call('DUMP', KEYS[1]), math.min(redis.call('PEXPIRETIME', KEYS[1]), 2^53)}";
+// Lua's numbers are doubles, so the script gives this for any expiry that it might round.
+constexpr int64_t kFarExpiry = int64_t{1} << 53;
 
 }  // namespace
 
@@ -74,6 +76,11 @@ Task<Parcel> FetchKey(const Call& call, Key key, size_t allowance) {
     parcel.payload = "";
   } else {
     parcel.bytes = reply.integer;
+  }
+  if (parcel.expiry == kFarExpiry) {
+    const std::string exact = co_await AskAbout(call, key, resp::Encode("PEXPIRETIME", key.name));
+    if (IsError(exact)) parcel.failure = exact;
+    parcel.expiry = std::max(parcel.expiry, Reply::Decode(exact).integer);
   }
   co_return parcel;
 }
