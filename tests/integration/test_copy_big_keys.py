@@ -191,3 +191,15 @@ def test_a_big_string_reaches_a_replica_that_the_copy_overwhelms(lab: Lab) -> No
     lab.ctl("--shards", source, "add", target, "--yes")
     assert replica("GETRANGE", "a", -3, -1) == b"end"
     assert target.info("stats")["sync_full"] != "1" and not source.keys()
+
+
+def test_adopt_deletes_no_key_that_a_dropped_replica_lacks(lab: Lab) -> None:
+    source, target = lab.servers(2)
+    replica = lab.replica(target)
+    source.ok("SETRANGE", "a", 10 << 20, "end")
+    target.ok("SET", "q1", "so that both have data")
+    limit = ("client-output-buffer-limit", "replica 2mb 0 0", "repl-backlog-size", "1mb")
+    target.ok("CONFIG", "SET", *limit, "repl-diskless-sync-delay", 1)
+    lab.ctl("--shards", f"{source},{target}", "adopt", "--yes", "--allow-direct-clients")
+    assert replica("GETRANGE", "a", -3, -1) == b"end"
+    assert target.info("stats")["sync_full"] != "1" and b"a" not in source.keys()

@@ -133,9 +133,8 @@ Task<> Adopter::Carry(Route& route, int database, std::vector<std::string> keys)
   if (!keys.empty()) {
     const KeyBatch batch{database, keys};
     bytes = co_await CopyKeys(route.ends, batch);
-    const bool safe =
-        co_await WaitForReplicas(loop_, *route.target, access_.timeout, options_.stop);
-    if (!safe) throw Error("the replicas of " + route.target->address().ToString() + " lag behind");
+    co_await RequireEvenDroppedReplicas(loop_, route.ends, access_.timeout, options_.stop,
+                                        route.progress);
     co_await route.ends.source.Call("UNLINK", keys);
   }
   co_await route.target->Call("UNLINK", route.journal);

@@ -92,8 +92,6 @@ class RedisCopier final : public Copier {
   Task<> DeleteKnownKeys();
   Task<> SweepSource(SlotSet slots);
   Task<> RescanLost(SlotSet slots, Traffic traffic);
-  Task<> RequireReplicas();
-  Task<> RequireEvenDroppedReplicas();
   Task<> RequireTargetPrimary();
   Task<uint64_t> Sweep(Connection& server, KeyFilter doomed);
   Task<> Delete(Connection& server, const Batch& unlink, Overlap& deleting);
@@ -127,7 +125,7 @@ Task<SlotSet> RedisCopier::RunCatchUp(SlotSet slots, Milliseconds max_hold) {
   if ((backlog_.lost() & slots).any() && live_rescans_++ < kMaxLiveRescans) {
     co_await RescanLost(slots, Traffic::kLive);
   }
-  co_await RequireEvenDroppedReplicas();
+  co_await RequireEvenDroppedReplicas(loop_, ends_, kReplicaPatience, options_.stop, progress_);
   co_await watch_.Drain();
   const Microseconds little = Within(kUsualHoldWork, max_hold) / 2;
   for (SlotSet focus = slots;;) {
@@ -140,7 +138,7 @@ Task<SlotSet> RedisCopier::RunCatchUp(SlotSet slots, Milliseconds max_hold) {
     if (focus.count() <= 1) break;
     focus = FirstHalf(focus);
   }
-  co_await RequireReplicas();
+  co_await RequireReplicas(loop_, *target_, kReplicaPatience, options_.stop);
   co_await watch_.VerifyTarget();
 
   SlotSet busy = (passes_.unfinished() | backlog_.lost()) & slots;
@@ -169,7 +167,7 @@ Task<> RedisCopier::RunSettle(SlotSet slots) {
   co_await watch_.Drain();
   co_await RescanLost(slots, Traffic::kOnlyReads);
   co_await passes_.Recopy(slots, Traffic::kOnlyReads, Microseconds::max());
-  co_await RequireReplicas();
+  co_await RequireReplicas(loop_, *target_, kReplicaPatience, options_.stop);
   settled_ = slots;
 }
 
@@ -197,7 +195,7 @@ Task<> RedisCopier::RunWipe(SlotSet slots) {
 }
 
 Task<> RedisCopier::CleanUp(SlotSet slots) {
-  co_await RequireEvenDroppedReplicas();
+  co_await RequireEvenDroppedReplicas(loop_, ends_, kReplicaPatience, options_.stop, progress_);
   co_await WaitForDisk(loop_, ends_, options_.stop, progress_);
   const bool known = co_await KnowsEveryKey(slots);
   if ((backlog_.moving() & ~slots).none()) watch_.Stop();
@@ -263,22 +261,6 @@ Task<> RedisCopier::RescanLost(SlotSet slots, Traffic traffic) {
   if (lost.none()) co_return;
   co_await RunWipe(lost);
   co_await passes_.Scan(lost, traffic, false);
-}
-
-Task<> RedisCopier::RequireReplicas() {
-  const bool replicated =
-      co_await WaitForReplicas(loop_, *target_, kReplicaPatience, options_.stop);
-  if (replicated) co_return;
-  throw Error(fmt::format("a replica of {} has not caught up within {} ms",
-                          target_->address().ToString(), kReplicaPatience.count()));
-}
-
-// A full sync takes too long for a hold.
-Task<> RedisCopier::RequireEvenDroppedReplicas() {
-  for (bool resynced = true; resynced;) {
-    co_await RequireReplicas();
-    resynced = co_await WaitForDroppedReplicas(loop_, ends_, options_.stop, progress_);
-  }
 }
 
 // The connection that sent the keys still answers, so the process that took them still runs.

@@ -49,23 +49,7 @@ Task<Reply> TakeSnapshot(Loop& loop, Connection& server, const StopRequest& stop
   co_return co_await WaitForZero(loop, server, "rdb_bgsave_in_progress", stop);
 }
 
-}  // namespace
-
-Task<bool> WaitForReplicas(Loop& loop, Connection& server, Milliseconds patience,
-                           const StopRequest& stop) {
-  const Milliseconds deadline = loop.now() + patience;
-  const Milliseconds slice = std::clamp(patience, Milliseconds(1), kWaitSlice);
-  do {
-    stop.ThrowIfRequested();
-    const Reply info = co_await server.Call("INFO", "replication");
-    const int64_t replicas = std::ssize(OnlineReplicas(info.text, server.address()));
-    if (replicas == 0) co_return true;
-    const Reply caught_up = co_await server.Call("WAIT", replicas, slice.count());
-    if (caught_up.integer >= replicas) co_return true;
-  } while (loop.now() < deadline);
-  co_return false;
-}
-
+// Until they are back in step, or have not come back. Returns whether any was missing.
 Task<bool> WaitForDroppedReplicas(Loop& loop, Ends& ends, const StopRequest& stop,
                                   Progress& progress) {
   const std::string replica = "a replica of " + ends.target.address().ToString();
@@ -85,6 +69,39 @@ Task<bool> WaitForDroppedReplicas(Loop& loop, Ends& ends, const StopRequest& sto
     }
     stop.ThrowIfRequested();
     co_await Sleep(loop, kDurabilityPollPeriod);
+  }
+}
+
+}  // namespace
+
+Task<bool> WaitForReplicas(Loop& loop, Connection& server, Milliseconds patience,
+                           const StopRequest& stop) {
+  const Milliseconds deadline = loop.now() + patience;
+  const Milliseconds slice = std::clamp(patience, Milliseconds(1), kWaitSlice);
+  do {
+    stop.ThrowIfRequested();
+    const Reply info = co_await server.Call("INFO", "replication");
+    const int64_t replicas = std::ssize(OnlineReplicas(info.text, server.address()));
+    if (replicas == 0) co_return true;
+    const Reply caught_up = co_await server.Call("WAIT", replicas, slice.count());
+    if (caught_up.integer >= replicas) co_return true;
+  } while (loop.now() < deadline);
+  co_return false;
+}
+
+Task<> RequireReplicas(Loop& loop, Connection& server, Milliseconds patience,
+                       const StopRequest& stop) {
+  const bool replicated = co_await WaitForReplicas(loop, server, patience, stop);
+  if (replicated) co_return;
+  throw Error(fmt::format("a replica of {} has not caught up within {} ms",
+                          server.address().ToString(), patience.count()));
+}
+
+Task<> RequireEvenDroppedReplicas(Loop& loop, Ends& ends, Milliseconds patience,
+                                  const StopRequest& stop, Progress& progress) {
+  for (bool resynced = true; resynced;) {
+    co_await RequireReplicas(loop, ends.target, patience, stop);
+    resynced = co_await WaitForDroppedReplicas(loop, ends, stop, progress);
   }
 }
 

@@ -10,10 +10,14 @@ namespace keyway {
 Task<bool> WaitForReplicas(Loop& loop, Connection& server, Milliseconds patience,
                            const StopRequest& stop);
 
-// A copy can outrun a replica, which the target then drops. Waits until the target's replicas are
-// back in step, or have not come back. Returns whether any was missing.
-Task<bool> WaitForDroppedReplicas(Loop& loop, Ends& ends, const StopRequest& stop,
-                                  Progress& progress);
+// Likewise, but throws Error if it takes longer.
+Task<> RequireReplicas(Loop& loop, Connection& server, Milliseconds patience,
+                       const StopRequest& stop);
+
+// A copy can outrun a replica, which the target then drops. So this also waits for the full sync of
+// any that comes back, however long that takes.
+Task<> RequireEvenDroppedReplicas(Loop& loop, Ends& ends, Milliseconds patience,
+                                  const StopRequest& stop, Progress& progress);
 
 // If the source keeps its keys on disk, waits until the target has its own there too.
 Task<> WaitForDisk(Loop& loop, Ends& ends, const StopRequest& stop, Progress& progress);
