@@ -69,6 +69,10 @@ def is_alone(node: Server) -> bool:
     return len(node.ok("CLUSTER", "NODES").splitlines()) == 1 and not node.keys()
 
 
+def may_become_replica(node: Server) -> bool:
+    return bool(node.ok("CONFIG", "GET", "cluster-allow-replica-migration")[1] == b"yes")
+
+
 def relay_nodes(deployment: Deployment) -> list[Relay]:
     """Makes each server announce a relay's port, so that every request to it passes there."""
     relays = [deployment.lab.relay(node) for node in deployment.servers]
@@ -282,16 +286,25 @@ def test_drained_primary_keeps_its_role_and_settings_although_the_mover_dies(
 ) -> None:
     source, target = clustered.shards
     fill(clustered, size=1000)
-
-    def may_become_replica() -> bool:
-        return bool(source.ok("CONFIG", "GET", "cluster-allow-replica-migration")[1] == b"yes")
-
     mover = clustered.start_ctl("move", "0-8191", "--to", target, "--yes", "--max-rate", "50KB")
-    wait_until(lambda: not may_become_replica(), "the setting to be turned off")
+    wait_until(lambda: not may_become_replica(source), "the setting to be turned off")
     mover.kill()
     clustered.ctl(ending, "--yes")
-    assert source.is_primary and may_become_replica()
+    assert source.is_primary and may_become_replica(source)
     assert (clustered.cluster.owner(8191) is target) == (ending == "resume")
+
+
+@pytest.mark.deploy(shards=2, spares=0)
+def test_a_move_that_stops_with_no_stored_plan_leaves_no_setting_off(clustered: Deployment) -> None:
+    source, target = clustered.shards
+    fill(clustered, size=1000)
+    for node in clustered.shards:
+        node.ok("ACL", "SETUSER", "default", "-function|load")
+    mover = clustered.start_ctl("move", "0-8191", "--to", target, "--yes", "--max-rate", "50KB")
+    wait_until(lambda: not may_become_replica(source), "the setting to be turned off")
+    mover.signal(signal.SIGINT)
+    assert mover.wait() == 1 and "no node could store the plan" in mover.stderr
+    assert may_become_replica(source)
 
 
 @pytest.mark.deploy(shards=2, spares=1)

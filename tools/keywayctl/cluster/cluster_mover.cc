@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <exception>
 #include <map>
 
 #include "common/topology/provision.h"
@@ -30,18 +31,31 @@ Task<> ClusterMover::Execute(const Plan& plan) {
     plan_.leaving.push_back(primary.id());
   }
   co_await Open();
-  co_await Finish();
+  co_await Attempt(Finish());
 }
 
 Task<> ClusterMover::Resume() {
-  co_await Settle();
-  co_await Finish();
+  co_await Attempt(Settle());
+  co_await Attempt(Finish());
 }
 
 Task<> ClusterMover::Abort() {
-  co_await Settle();
+  co_await Attempt(Settle());
   co_await AllowReplicaMigration(true);
   co_await ErasePlan(nodes_);
+}
+
+// If it fails with no plan stored, no later admin would know whose setting is off.
+Task<> ClusterMover::Attempt(Task<> work) {
+  std::exception_ptr failure;
+  try {
+    co_await work;
+    co_return;
+  } catch (const Error&) {
+    failure = std::current_exception();
+  }
+  if (!stored_) co_await AllowReplicaMigration(true);
+  std::rethrow_exception(failure);
 }
 
 // The plan says whose setting is off before it is, so that any later admin can put it back.
@@ -55,8 +69,8 @@ Task<> ClusterMover::Open() {
     const std::string setting = co_await ReadSetting(node->server(), kReplicaMigration);
     if (setting == "yes") plan_.restrained.insert(node->id());
   }
-  const bool stored = co_await StorePlan(nodes_, plan_);
-  if (!stored) progress_.Warn("no node could store the plan; if it is interrupted, give it again");
+  stored_ = co_await StorePlan(nodes_, plan_);
+  if (!stored_) progress_.Warn("no node could store the plan; if it is interrupted, give it again");
   co_await AllowReplicaMigration(false);
 }
 

@@ -25,6 +25,7 @@ class ClusterMover {
   Task<> Abort();
 
  private:
+  Task<> Attempt(Task<> work);
   Task<> Open();
   Task<> Settle();
   Task<> Finish();
@@ -34,6 +35,7 @@ class ClusterMover {
 
   Nodes& nodes_;
   ClusterPlan plan_;
+  bool stored_ = true;  // no longer, once every node has refused the plan
   const MoveOptions& options_;
   Progress& progress_;
 };
