@@ -239,6 +239,29 @@ def test_sources_of_one_target_work_side_by_side(clustered: Deployment) -> None:
     assert_whole(clustered, keys)
 
 
+@pytest.mark.skipif(ATOMIC, reason="atomic migrations take turns")
+@pytest.mark.deploy(spares=0)
+@pytest.mark.parametrize("ending", ["resume", "abort"])
+def test_mover_may_be_killed_while_several_sources_have_slots_half_moved(
+    clustered: Deployment, ending: str
+) -> None:
+    keys = fill(clustered)
+    relays = relay_nodes(clustered)
+    with clustered.traffic(kinds=["counter"]):
+        pauses = [relay.pause_at("MIGRATE", 5) for relay in relays[:2]]
+        mover = clustered.start_ctl("remove", *relays[:2], "--yes")
+        for pause in pauses:
+            pause.wait()
+        mover.kill()
+        for pause in pauses:
+            pause.drop()
+        clustered.ctl(ending, "--yes", "--take-over")
+    assert not any(b"[" in node.ok("CLUSTER", "NODES") for node in clustered.shards)
+    for source in clustered.shards[:2]:
+        assert is_alone(source) == (ending == "resume") and may_become_replica(source)
+    assert_whole(clustered, keys)
+
+
 def lists_migrations(request: list[bytes]) -> bool:
     return request[1:] in ([b"GETSLOTMIGRATIONS"], [b"MIGRATION", b"STATUS", b"ALL"])
 

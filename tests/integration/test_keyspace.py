@@ -1,10 +1,11 @@
 """SCAN, KEYS, DBSIZE, RANDOMKEY and the flushes see all shards as one keyspace."""
 
-from typing import Callable
+from typing import Any, Callable
 
 import pytest
 
-from harness import Argument, Client, Deployment, Twins, even_ranges, key_slot, keys_in, wait_until
+from harness import Argument, Client, Deployment, Lab, Twins
+from harness import even_ranges, key_slot, keys_in, wait_until
 
 KEYS = {b"key:%d" % number for number in range(1000)}
 
@@ -136,6 +137,29 @@ def test_a_scan_returns_every_key_though_its_shard_restarts(deployment: Deployme
         wait_until(lambda: client("MGET", "a", "b", "q1") == [None] * 3)
 
     assert scan(client, "COUNT", 10, between=after(500, restart)) == KEYS
+
+
+@pytest.mark.parametrize("overseer", ["sentinel", "cluster"])
+def test_a_scan_returns_every_key_though_its_shard_fails_over(lab: Lab, overseer: str) -> None:
+    """The replica has the same keys, but in another order."""
+    if overseer == "cluster":
+        primary, replica = lab.cluster(1, replicas=1).nodes
+        flag, shard = "cluster", str(primary)
+    else:
+        primary = lab.server()
+        replica = lab.replica(primary)
+        flag, shard = "shards", f"sentinel://{lab.sentinel({'one': primary})}/one"
+    config: dict[str, Any] = {flag: [shard]}
+    client = lab.proxy(**config).client()
+    fill(client)
+    replica.wait_synced(primary)
+
+    def fail_over() -> None:
+        lab.ctl(f"--{flag}", shard, "failover", shard, "--yes")
+        wait_until(lambda: client("GET", "a") is None and replica.calls("get"), "the new primary")
+
+    assert scan(client, "COUNT", 10, between=after(500, fail_over)) == KEYS
+    assert primary.calls("scan") and replica.calls("scan")
 
 
 @pytest.mark.deploy(spares=0)

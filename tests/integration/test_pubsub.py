@@ -235,6 +235,20 @@ def test_a_reshard_loses_no_message_and_causes_no_event(deployment: Deployment) 
     assert unread(events, "P") == unread(deletions) == []
 
 
+@pytest.mark.deploy(server=EVENTS)
+def test_a_reload_and_a_change_of_every_shard_close_no_subscriber(deployment: Deployment) -> None:
+    wishes = [("SUBSCRIBE", "a"), ("SSUBSCRIBE", "a"), ("PSUBSCRIBE", "__keyspace@0__:a")]
+    clients = [subscriber(deployment, *wish) for wish in wishes]
+    deployment.proxy.reload(timeout="7s")
+    if not deployment.is_cluster:
+        deployment.ctl("pin", "job:")
+    deployment.scale_out()
+    deployment.ctl("remove", *deployment.shards, "--yes")
+    for verb, client in zip(("PUBLISH", "SPUBLISH", "SET"), clients):
+        deployment.proxy.ok(verb, "a", "set")
+        assert client.read()[-1] == b"set"
+
+
 def test_messages_from_a_slots_old_shard_come_first(lab: Lab) -> None:
     source, target = lab.servers(2)
     relay = lab.relay(source)
