@@ -140,7 +140,7 @@ void Link::SendName() {
 }
 
 void Link::SendSeal() {
-  stream_.outbox().Append({Seal::Request(tickets_.tail() - 1, may_echo_)});
+  Seal::Append(stream_.outbox(), tickets_.tail() - 1, may_echo_);
   if (!echo_trial_) echo_trial_ = TryEcho();
 }
 

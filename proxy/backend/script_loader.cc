@@ -9,7 +9,7 @@ bool ScriptLoader::Prepare(Caller& caller, std::string_view sha, Slot slot) {
   const Context& context = router_.context();
   auto script = awaited_.find(sha);
   if (script == awaited_.end()) {
-    const ScriptStore::Body body = context.process.scripts.Find(ToLower(sha));
+    const ScriptStore::Body body = context.process.scripts.Find(sha);
     if (!body) return true;
     if (awaited_.size() >= ScriptStore::kMaxScripts) awaited_.clear();
     script = awaited_.emplace(sha, std::set<ShardId>()).first;

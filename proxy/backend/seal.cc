@@ -1,5 +1,8 @@
 #include "proxy/backend/seal.h"
 
+#include <array>
+#include <charconv>
+
 #include "common/base/text.h"
 #include "common/resp/encode.h"
 #include "common/resp/reply_framer.h"
@@ -8,9 +11,28 @@
 namespace keyway {
 namespace {
 
-std::string Mark(uint32_t position) {
-  static const std::string kSecret = RandomHex(8);
-  return kSecret + std::to_string(position) + ';';
+// A secret, and then a position in a link's queue.
+class Mark {
+ public:
+  explicit Mark(uint32_t position) {
+    static const std::string kSecret = RandomHex(kSecretBytes / 2);
+    text_.fill(';');
+    std::memcpy(text_.data(), kSecret.data(), kSecretBytes);
+    std::to_chars(text_.begin() + kSecretBytes, text_.end(), position, 16);
+  }
+  std::string_view text() const { return {text_.data(), text_.size()}; }
+
+ private:
+  static constexpr size_t kSecretBytes = 16;
+  std::array<char, kSecretBytes + 2 * sizeof(uint32_t)> text_;
+};
+
+// A request whose last argument is a mark, up to where that begins.
+template <typename... Arguments>
+std::string BeforeMark(const Arguments&... arguments) {
+  const Mark mark(0);
+  const std::string request = resp::Encode(arguments..., mark.text());
+  return request.substr(0, request.find(mark.text()));
 }
 
 }  // namespace
@@ -26,15 +48,19 @@ bool Seal::IsNeededBy(std::string_view requests) {
   return false;
 }
 
-std::string Seal::Request(uint32_t position, bool echo) {
-  return echo ? resp::Encode("ECHO", Mark(position)) : resp::Encode("HELLO", 2, Mark(position));
+void Seal::Append(Outbox& outbox, uint32_t position, bool echo) {
+  static const std::string kEcho = BeforeMark("ECHO");
+  static const std::string kHello = BeforeMark("HELLO", 2);
+  outbox.Append({echo ? kEcho : kHello});
+  outbox.Append(Mark(position).text());
+  outbox.Append({"\r\n"});
 }
 
 std::optional<Seal::Found> Seal::Find(std::string_view input, uint32_t position) {
-  const std::string mark = Mark(position);
-  const size_t at = input.find(mark, searched_bytes_);
+  const Mark mark(position);
+  const size_t at = input.find(mark.text(), searched_bytes_);
   if (at == std::string_view::npos) {
-    searched_bytes_ = input.size() - std::min(input.size(), mark.size());
+    searched_bytes_ = input.size() - std::min(input.size(), mark.text().size());
     return std::nullopt;
   }
   const size_t end = input.find('\n', at);

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/net/outbox.h"
+
 namespace keyway {
 
 // Some servers quote a script's text or error in an error reply without removing its line breaks.
@@ -16,9 +18,9 @@ class Seal {
   // Whether one of these well-formed requests runs or loads Lua.
   static bool IsNeededBy(std::string_view requests);
 
-  // The seal for the request at a position of the link's queue. Without `echo` it is a malformed
-  // HELLO, which every user may send, but which counts as an error on the server.
-  static std::string Request(uint32_t position, bool echo);
+  // Adds the seal for the request at a position of the link's queue. Without `echo` it is a
+  // malformed HELLO, which every user may send, but which counts as an error on the server.
+  static void Append(Outbox& outbox, uint32_t position, bool echo);
 
   struct Found {
     std::string_view replies;  // what came before the seal

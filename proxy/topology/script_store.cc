@@ -1,8 +1,16 @@
 #include "proxy/topology/script_store.h"
 
+#include <algorithm>
+#include <array>
+
 #include "common/base/text.h"
 
 namespace keyway {
+namespace {
+
+constexpr size_t kShaBytes = 40;
+
+}  // namespace
 
 void ScriptStore::Add(std::string_view body) {
   // Servers refuse an escape in the shebang line, with an error that may span lines.
@@ -23,8 +31,11 @@ void ScriptStore::Add(std::string_view body) {
 }
 
 ScriptStore::Body ScriptStore::Find(std::string_view sha) {
+  std::array<char, kShaBytes> lower;
+  if (sha.size() != lower.size()) return nullptr;
+  std::ranges::transform(sha, lower.begin(), [](char c) { return ToLower(c); });
   const std::lock_guard lock(mutex_);
-  return Use(by_sha_, sha);
+  return Use(by_sha_, {lower.data(), lower.size()});
 }
 
 std::vector<ScriptStore::Body> ScriptStore::All() const {

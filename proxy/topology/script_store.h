@@ -19,7 +19,7 @@ class ScriptStore {
   static constexpr size_t kMaxBytes = 32 << 20;
 
   void Add(std::string_view body);
-  // `sha` is lower-case hex. Returns null for an unknown script.
+  // `sha` is hex, in either case. Returns null for an unknown script.
   Body Find(std::string_view sha);
   std::vector<Body> All() const;
   void Clear();

@@ -40,7 +40,7 @@ Task<std::string> Exists(const Call& call) {
   std::string result = resp::ArrayHeader(shas.size());
   for (size_t i = 0; i < shas.size(); ++i) {
     bool exists = holders[i] == answered;
-    const ScriptStore::Body body = call.context().process.scripts.Find(ToLower(shas[i]));
+    const ScriptStore::Body body = call.context().process.scripts.Find(shas[i]);
     if (!exists && holders[i] > 0 && body) {
       co_await AskHealthyShards(router, router.pool().Own(), resp::Encode("SCRIPT", "LOAD", *body));
       exists = true;

@@ -20,7 +20,7 @@ const ScriptKeys* Examine(const Call& call) {
   if (const auto found = remembered.find(hash); found != remembered.end()) return &found->second;
   ScriptStore::Body body;
   if (is_sha) {
-    body = call.context().process.scripts.Find(ToLower(script));
+    body = call.context().process.scripts.Find(script);
     if (!body) return nullptr;
   }
   const std::string_view source = body ? *body : script;
