@@ -110,7 +110,13 @@ size_t ReplyFramer::Measure(std::string_view input, uint32_t count) {
 }
 
 std::string_view TakeReply(std::string_view& replies) {
-  const std::string_view reply = replies.substr(0, ReplyFramer().Measure(replies));
+  // Most are scalars, for which a framer takes longer to start than to finish.
+  const char* next = replies.begin();
+  uint64_t elements = 0;
+  const bool scalar =
+      !replies.empty() && ScanValue(next, replies.end(), elements) == Scan::kFound && elements == 0;
+  const size_t size = scalar ? next - replies.begin() : ReplyFramer().Measure(replies);
+  const std::string_view reply = replies.substr(0, size);
   replies.remove_prefix(reply.size());
   return reply;
 }

@@ -18,6 +18,8 @@ constexpr Milliseconds kHeartbeatPeriod{5000};
 constexpr uint32_t kKeptTickets = 64;
 
 std::atomic<uint64_t> last_serial = 0;
+// A pause gathers nothing for a private link, so its traffic must not bring one about.
+thread_local Pacer unheeded_pacer;
 
 // Hands a reply to a coroutine, which may be gone by then.
 class Question final : public Receiver {
@@ -37,8 +39,10 @@ std::string ShardFailure(std::string_view shard, std::string_view cause) {
   return resp::ErrorReply(fmt::format("ERR shard {} is unavailable: {}", shard, cause));
 }
 
-Link::Link(Context& context, Owner& owner, Profile profile, const Shard& shard, Address address)
+Link::Link(Context& context, Owner& owner, Profile profile, const Shard& shard, Address address,
+           Use use)
     : context_(context),
+      pacer_(use == Use::kShared ? context.pacer : unheeded_pacer),
       owner_(owner),
       stream_(context.loop, *this),
       traffic_(context.stats.by_shard[shard.name]),
@@ -112,7 +116,6 @@ Future<std::string> Link::Ask(std::string_view request, uint32_t replies) {
 
 Future<std::string> Link::AskAndBlock(std::string_view request) {
   Future<std::string> answer = Ask(request);
-  context_.pacer.OnReply(0);  // it is no load
   blocked_ = true;
   blocking_position_ = tickets_.tail() - 1;
   renaming_ = false;
@@ -200,7 +203,7 @@ void Link::Fail(std::string_view cause, bool silent) {
 void Link::Close(std::string_view cause) {
   if (state_ == State::kClosed) return;
   handshake_ = {};
-  context_.pacer.OnLinkIdle(stream_.descriptor());
+  pacer_.OnLinkIdle(stream_.descriptor());
   stream_.Close();
   framer_ = {};
   seal_ = {};
@@ -221,10 +224,10 @@ void Link::Close(std::string_view cause) {
 size_t Link::OnData(Frame input) {
   context_.ReadClock();
   idleness_ = {};
-  if (!idle() && !blocked_) {
+  if (!idle()) {
     const uint32_t latency = context_.micros - tickets_.front().sent_at;
     least_latency_ = std::min(least_latency_, latency);
-    context_.pacer.OnShardInput(latency - least_latency_);
+    pacer_.OnShardInput(latency - least_latency_);
   }
   std::string_view rest = input.bytes;
   for (bool whole = true; whole && !rest.empty() && stream_.is_open();) {
@@ -232,7 +235,7 @@ size_t Link::OnData(Frame input) {
     whole = sealed ? TakeSealedReply(input, rest) : TakeReply(input, rest);
     if (whole || !sealed) silence_ = {};  // other replies must not hide that a seal never came
   }
-  if (idle()) context_.pacer.OnLinkIdle(stream_.descriptor());
+  if (idle()) pacer_.OnLinkIdle(stream_.descriptor());
   if (!accepting_ && ready() && unanswered_bytes_ <= kLowWaterBytes) {
     accepting_ = true;
     owner_.OnChange(*this);
@@ -270,11 +273,8 @@ bool Link::TakeSealedReply(Frame input, std::string_view& rest) {
 }
 
 void Link::Deliver(const Frame& reply) {
-  if (blocked_ && tickets_.head() == blocking_position_) {
-    blocked_ = false;
-  } else {
-    context_.pacer.OnReply(reply.bytes.size());
-  }
+  if (tickets_.head() == blocking_position_) blocked_ = false;
+  pacer_.OnReply(reply.bytes.size());
   const bool suspect = suspect_replies_ > 0;
   if (suspect) --suspect_replies_;
   Ticket ticket = std::move(tickets_.front());
@@ -310,7 +310,7 @@ void Link::OnEnd(std::string_view failure) {
 }
 
 void Link::OnWritten() {
-  if (!blocked_) context_.pacer.OnLinkWritten(stream_.descriptor());
+  pacer_.OnLinkWritten(stream_.descriptor());
   if (abandoned_ && stream_.unsent_bytes() == 0) stream_.EndOutput();
   if (stream_.unsent_bytes() > 0) silence_ = {};  // a large request is still on its way
 }

@@ -35,8 +35,10 @@ class Link final : private Stream::Observer, private Chore {
   };
 
   enum class State { kClosed, kOpening, kReady };
+  enum class Use { kShared, kPrivate };
 
-  Link(Context& context, Owner& owner, Profile profile, const Shard& shard, Address address);
+  Link(Context& context, Owner& owner, Profile profile, const Shard& shard, Address address,
+       Use use);
   ~Link();
 
   // Starts connecting, unless the link is open, is retired, or failed a moment ago.
@@ -56,7 +58,7 @@ class Link final : private Stream::Observer, private Chore {
     Ticket& ticket = tickets_.Push();
     ticket.envelope = envelope;
     ticket.sent_at = context_.micros;
-    context_.pacer.OnRequest(request.bytes.size());
+    pacer_.OnRequest(request.bytes.size());
     ticket.request = stream_.outbox().AppendAndKeep(request);
     unanswered_bytes_ += request.bytes.size();
     if (unanswered_bytes_ > kHighWaterBytes) accepting_ = false;
@@ -111,6 +113,7 @@ class Link final : private Stream::Observer, private Chore {
   void OnWritten() override;
 
   Context& context_;
+  Pacer& pacer_;
   Owner& owner_;
   Stream stream_;
   Ring<Ticket> tickets_;

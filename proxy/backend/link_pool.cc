@@ -87,7 +87,8 @@ std::shared_ptr<Link> LinkPool::Make(const Profile& profile, const Shard& shard,
   const bool replica = profile.purpose == Profile::Purpose::kReplicaReads;
   const Address& address =
       replica ? shard.replicas[random_() % shard.replicas.size()] : shard.primary;
-  auto link = std::make_shared<Link>(context_, owner_, profile, shard, address);
+  auto link = std::make_shared<Link>(context_, owner_, profile, shard, address,
+                                     is_private ? Link::Use::kPrivate : Link::Use::kShared);
   entries_.push_back({.link = link, .is_private = is_private});
   ++(is_private ? context_.stats.private_links : context_.stats.shared_links);
   if (is_private) ++context_.process.private_links;

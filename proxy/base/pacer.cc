@@ -24,8 +24,11 @@ constexpr uint32_t kMaxLargePeriod = 250;
 constexpr uint32_t kMaxTimePerRequest = 40;
 constexpr uint32_t kCycleShare = 4;
 constexpr uint32_t kMaxCyclePeriod = 500;
+constexpr size_t kBytesPerRequest = 512;  // a wide request counts as several
 constexpr uint32_t kMinGathered = 3;
 constexpr uint32_t kEnoughGathered = 8;
+// There is no need for that if one input has this many requests for each shard.
+constexpr uint32_t kFullWrite = 16;
 
 // The kernel lets a sleep overrun by this much, so a shorter pause is not worth asking for.
 constexpr uint32_t kTimerSlack = 50;
@@ -34,10 +37,11 @@ uint64_t Now() { return uv_hrtime() / 1000; }
 
 }  // namespace
 
-void Pacer::OnClientInput(uint32_t now, uint32_t cycle, uint32_t requests) {
+void Pacer::OnClientInput(uint32_t now, const Input& input, size_t shards) {
+  shards_ = shards;
   gap_.Add(now - std::exchange(last_input_, now));
-  cycle_.Add(cycle);
-  requests_.Add(requests);
+  cycle_.Add(input.cycle);
+  requests_.Add(std::max<size_t>(input.requests, input.bytes / kBytesPerRequest));
 }
 
 uint32_t Pacer::PeriodByQueueing() const {
@@ -47,7 +51,8 @@ uint32_t Pacer::PeriodByQueueing() const {
 
 uint32_t Pacer::PeriodByCycle() const {
   const uint32_t gap = gap_.get();
-  if (gap > kMaxTimePerRequest * requests_.get()) return 0;
+  const uint32_t requests = requests_.get();
+  if (gap > kMaxTimePerRequest * requests || requests > kFullWrite * shards_) return 0;
   const uint32_t period =
       std::min({cycle_.get() / kCycleShare, gap * kEnoughGathered, kMaxCyclePeriod});
   return period >= gap * kMinGathered ? period : 0;

@@ -22,8 +22,13 @@ class Pacer {
     --in_flight_;
     NoteSize(bytes);
   }
-  // A client has sent some requests, `cycle` after it last did.
-  void OnClientInput(uint32_t now, uint32_t cycle, uint32_t requests);
+  // What a client has sent in one piece, `cycle` after it last did.
+  struct Input {
+    uint32_t cycle = 0;
+    uint32_t requests = 0;
+    size_t bytes = 0;
+  };
+  void OnClientInput(uint32_t now, const Input& input, size_t shards);
   // A shard has answered a request that spent `queueing` there, beyond the network's round trip.
   void OnShardInput(uint32_t queueing) { queueing_.Add(queueing); }
   // The link with this descriptor has been written to, or owes nothing any more.
@@ -67,6 +72,7 @@ class Pacer {
   MovingAverage cycle_;
   MovingAverage gap_;       // between the inputs of any clients
   MovingAverage requests_;  // in each of those
+  size_t shards_ = 0;
   uint32_t last_input_ = 0;
   int last_written_ = kNoLink;
   uint32_t large_passes_ = 0;  // how many more count as carrying large values

@@ -84,14 +84,18 @@ size_t Client::TakeRequests(Frame input) {
     rest.remove_prefix(request.input_bytes);
     ++taken;
   }
-  context.pacer.OnClientInput(last_input_, cycle, taken);
+  const size_t bytes = input.bytes.size() - rest.size();
+  if (!errand.running()) {
+    context.pacer.OnClientInput(last_input_, {cycle, taken, bytes},
+                                context.topology->shards.size());
+  }
   taking_ = false;
   replies_.EndBatch();
   if (withholding_ && (unanswered == 0 || blocked)) Flush();
   if (withholding_ || replies_.is_large()) RequestSweep();
   if (transaction && transaction->requests.size() > kNoticeableBytes) CheckBuffers();
   if (request.args.capacity() > kKeptArguments) request = {};
-  return input.bytes.size() - rest.size();
+  return bytes;
 }
 
 RequestLimits Client::Limits() const {

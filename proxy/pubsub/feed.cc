@@ -27,7 +27,7 @@ Feed::Feed(Context& context, Feed::Owner& owner, const Shard& shard)
       owner_(owner),
       shard_(shard),
       link_(context, *this, {context.config->access.credentials, Protocol::kResp3}, shard,
-            shard.primary) {
+            shard.primary, Link::Use::kShared) {
   ++context_.stats.shared_links;
   link_.Open();
 }

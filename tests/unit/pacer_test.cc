@@ -9,10 +9,11 @@ constexpr int kSettlingSamples = 1000;
 constexpr int kLink = 7;
 
 // Clients that take turns, one every `gap` microseconds, at sending `depth` requests.
-uint32_t PeriodForClients(uint32_t clients, uint32_t gap, uint32_t depth = 1) {
+uint32_t PeriodForClients(uint32_t clients, uint32_t gap, uint32_t depth = 1, size_t bytes = 0,
+                          size_t shards = 3) {
   Pacer pacer;
   for (uint32_t i = 0; i < kSettlingSamples; ++i) {
-    pacer.OnClientInput(i * gap, clients * gap, depth);
+    pacer.OnClientInput(i * gap, {clients * gap, depth, bytes}, shards);
   }
   return pacer.CurrentPace().period;
 }
@@ -27,7 +28,7 @@ Pacer AfterQueueing(int requests, uint32_t micros) {
 
 TEST(PacerTest, FewClientsOrLightTrafficAreNeverHeldUp) {
   EXPECT_EQ(PeriodForClients(1, 30), 0U);
-  EXPECT_EQ(PeriodForClients(10, 30, 100), 0U);
+  EXPECT_EQ(PeriodForClients(10, 30, 16), 0U);
   EXPECT_EQ(PeriodForClients(1000, 50), 0U);
   EXPECT_EQ(AfterQueueing(15, 3000).CurrentPace().period, 0U);
   EXPECT_EQ(AfterQueueing(1000, 0).CurrentPace().period, 0U);
@@ -39,6 +40,16 @@ TEST(PacerTest, ThePauseIsABoundedShareOfTheTimeThatClientsWaitAnyway) {
   EXPECT_EQ(PeriodForClients(500, 100, 8), 500U);
   EXPECT_EQ(AfterQueueing(16, 600).CurrentPace().period, 450U);
   EXPECT_EQ(AfterQueueing(16, 5'000'000).CurrentPace().period, 1000U);
+}
+
+TEST(PacerTest, InputsAreGatheredOnlyIfOneMakesSmallWrites) {
+  EXPECT_EQ(PeriodForClients(20, 80, 100), 0U);
+  EXPECT_EQ(PeriodForClients(20, 80, 100, 0, 64), 400U);
+}
+
+TEST(PacerTest, AWideRequestCountsAsSeveral) {
+  EXPECT_EQ(PeriodForClients(20, 80, 1, 100), 0U);
+  EXPECT_EQ(PeriodForClients(20, 80, 1, 2000), 400U);
 }
 
 TEST(PacerTest, APauseDoesNotOutlastAShortBacklog) {
