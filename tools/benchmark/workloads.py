@@ -168,6 +168,10 @@ def _connections() -> Iterator[Benchmark]:
     )
     yield row("resp3", "RESP3, pipeline 16", _set_get(50, 16, flags=["-3"]), peers=[])
     yield row("shards-64", "64 shards, pipeline 100", _set_get(50, 100), setup=Setup(shards=64))
+    one_tag = _set_get(50, 100, key=f"{{tag}}:{RANDOM}")
+    for shards in (3, 64):
+        title = f"Pipeline 100, all on one of {shards} shards"
+        yield row(f"one-of-{shards}", title, one_tag, setup=Setup(shards=shards))
     two = Setup(workers=2)
     yield row("workers-2", "2 workers, pipeline 16", piped, setup=two, peers=[PREDIXY, CODIS])
     yield row("resharding", "Pipeline 16 while slots move", piped, peers=[], during=_resharding)
@@ -189,8 +193,11 @@ def _sizes() -> Iterator[Benchmark]:
     hashes = _collection("HSET", ["HGETALL"], 1000, 1, flags=["-3"])
     yield row("map-1000", "RESP3, HGETALL of 1,000 fields", replace(hashes, peers=[]))
     yield row("value-1k", "Pipeline 16, 1 KiB values", _set_get(50, 16, _KIB))
-    yield row("value-1.6m", "2 clients, 1.6 MiB values", _set_get(2, 1, 16 * _MIB // 10))
-    yield row("value-16m", "2 clients, 16 MiB values", _set_get(2, 1, 16 * _MIB), "value-1.6m")
+    smaller = None
+    for mebibytes in (0.16, 1.6, 16, 160):
+        name, values = f"value-{mebibytes}m", _set_get(2, 1, int(mebibytes * _MIB))
+        yield row(name, f"2 clients, {mebibytes} MiB values", values, smaller)
+        smaller = name
     long_key = _set_get(50, 16, key=f"{'k' * 1000}:{RANDOM}")
     yield row("long-keys", "Pipeline 16, keys of 1 KB", long_key)
     yield row(
