@@ -20,7 +20,8 @@ def server_version() -> tuple[str, tuple[int, ...]]:
     """The kind and version of the server under test, such as ("valkey", (9, 1, 0))."""
     banner = subprocess.check_output([server_binary(), "--version"], text=True)
     version = re.findall(r"v=([\d.]+)", banner)[0]
-    return banner.split()[0].lower(), tuple(int(part) for part in version.split("."))
+    kind = "redis" if banner.startswith("Redis") else "valkey"  # Valkey 7.2 gives no name
+    return kind, tuple(int(part) for part in version.split("."))
 
 
 class Server(Service):

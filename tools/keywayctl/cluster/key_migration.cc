@@ -156,8 +156,10 @@ class KeyMigrator {
     try {
       co_await Mark(source_, slots, "NODE", migration_.target.id());
     } catch (const ServerError& error) {
-      // It has heard that its last slot is gone, and has become a replica.
-      if (error.reply.find("SETSLOT only with") == std::string::npos) throw;
+      // Gossip tells it too. Once its last slot is gone it may have become a replica, or its
+      // replicas, which Valkey 8 waits for, may have left for the target.
+      const bool demoted = error.reply.find("SETSLOT only with") != std::string::npos;
+      if (!demoted && !error.reply.starts_with("NOREPLICAS")) throw;
     }
     migration_.progress.Moved(static_cast<int>(slots.size()));
   }
