@@ -15,8 +15,13 @@ namespace {
 
 constexpr size_t kSmallestBytes = 256;
 constexpr size_t kArenaBytes = 16 << 10;
-constexpr size_t kLargestPooledBytes = 32 << 20;
-constexpr size_t kMaxPoolBytes = 256 << 20;
+// Faulting fresh pages in costs more than all else that is done with a large value.
+constexpr size_t kLargestPooledBytes = 256 << 20;
+constexpr size_t kMaxPoolBytes = 512 << 20;
+// The allocator can mostly extend or remap a block this large instead of copying it.
+constexpr size_t kRemappedBytes = 2 << 20;
+// How many times its content a block may grow to at once, on a guess.
+constexpr size_t kMostAhead = 128;
 
 std::atomic<size_t> total_bytes = 0;
 
@@ -103,15 +108,16 @@ void Block::Recycle(Header* header) { pool.Give(header); }
 
 void Block::Grow(std::string_view content, size_t room, size_t likely_capacity) {
   const size_t size = content.size();
-  if (capacity() >= kLargestPooledBytes && unique() && content.data() == begin()) {
-    // The allocator remaps a block this large instead of copying it, so small steps will do.
-    header_ = BlockPool::Resize(header_, std::max(capacity(), size + size / 8 + room));
+  // Only memory that is already there is taken ahead of the bytes that will fill it.
+  const bool guess = likely_capacity >= size + room && likely_capacity <= size * kMostAhead &&
+                     pool.HasSpare(likely_capacity);
+  if (!guess && capacity() >= kRemappedBytes && unique() && content.data() == begin()) {
+    const size_t needed = std::max(capacity(), size + size / 8 + room);
+    const bool pooled = needed <= kLargestPooledBytes;
+    header_ = BlockPool::Resize(header_, pooled ? std::bit_ceil(needed) : needed);
     return;
   }
-  // Only memory that is already there is taken ahead of the bytes that will fill it.
-  const bool guess = likely_capacity >= size + room && pool.HasSpare(likely_capacity);
-  Block larger(guess ? likely_capacity
-                     : std::max(size + room, std::min(3 * size, kLargestPooledBytes)));
+  Block larger(guess ? likely_capacity : size + std::max(room, std::min(2 * size, kRemappedBytes)));
   std::memcpy(larger.begin(), content.data(), size);
   *this = std::move(larger);
 }

@@ -19,6 +19,7 @@ struct Common {
   char* free;
 };
 thread_local Common common;
+thread_local size_t last_large_capacity = 0;  // large messages tend to be alike
 
 }  // namespace
 
@@ -26,7 +27,7 @@ std::span<char> Inbox::Reserve() {
   const size_t size = unread_.size();
   if (size >= kKeepBytes) {
     if (static_cast<size_t>(block_.end() - unread_.end()) < kKeepBytes) {
-      block_.Grow(unread_, kCommonBlockBytes / 2, last_large_capacity_);
+      block_.Grow(unread_, kCommonBlockBytes / 2, last_large_capacity);
       unread_ = {block_.begin(), size};
     }
     return {const_cast<char*>(unread_.end()), block_.end()};
@@ -43,7 +44,7 @@ std::span<char> Inbox::Reserve() {
 
 void Inbox::Consume(size_t bytes) {
   unread_.remove_prefix(bytes);
-  if (bytes >= kCommonBlockBytes / 2) last_large_capacity_ = std::bit_ceil(bytes + kKeepBytes);
+  if (bytes >= kCommonBlockBytes / 2) last_large_capacity = std::bit_ceil(bytes + kKeepBytes);
   const bool borrowed = std::exchange(borrowed_, false);
   if (borrowed) common.free = const_cast<char*>(unread_.end());
   if (unread_.empty()) {

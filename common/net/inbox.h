@@ -23,8 +23,7 @@ class Inbox {
  private:
   Block block_;
   std::string_view unread_;
-  size_t last_large_capacity_ = 0;  // a stream's large messages tend to be alike
-  bool borrowed_ = false;           // whether block_ is the thread's
+  bool borrowed_ = false;  // whether block_ is the thread's
 };
 
 }  // namespace keyway

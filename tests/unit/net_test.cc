@@ -63,6 +63,24 @@ TEST(BufferTest, ThePoolLetsGoOfWhatItNoLongerNeeds) {
   EXPECT_EQ(Block::TotalBytes(), before);
 }
 
+TEST(BufferTest, AGrowingBlockKeepsItsBytesAndTakesALargeSpareOnlyOnceItIsLargeItself) {
+  constexpr size_t kSpareBytes = 64 << 20;
+  constexpr size_t kStep = 100 << 10;
+  const char* const spare = Block(kSpareBytes).begin();
+  for (const size_t likely_capacity : {size_t{0}, kSpareBytes}) {
+    const std::string bytes = Pattern(0, 60 * kStep);
+    Block block(kStep);
+    for (size_t size = 0; size < bytes.size(); size += kStep) {
+      if (block.capacity() < size + kStep)
+        block.Grow({block.begin(), size}, kStep, likely_capacity);
+      ASSERT_LE(block.capacity(), 128 * (size + kStep));
+      bytes.copy(block.begin() + size, kStep, size);
+    }
+    EXPECT_TRUE(std::string_view(block.begin(), bytes.size()) == bytes);
+    EXPECT_EQ(block.begin() == spare, likely_capacity == kSpareBytes);
+  }
+}
+
 TEST(AddressTest, EveryFormReadsBack) {
   for (const char* text : {"host:1", "[::1]:6379", "unix:/tmp/a b", "rediss://host:6380",
                            "sentinel://a:1+[::1]:2/main", "sentinels://a:1/main"}) {

@@ -194,8 +194,11 @@ def _sizes() -> Iterator[Benchmark]:
     yield row("map-1000", "RESP3, HGETALL of 1,000 fields", replace(hashes, peers=[]))
     yield row("value-1k", "Pipeline 16, 1 KiB values", _set_get(50, 16, _KIB))
     smaller = None
-    for mebibytes in (0.16, 1.6, 16, 160):
-        name, values = f"value-{mebibytes}m", _set_get(2, 1, int(mebibytes * _MIB))
+    for mebibytes, rounds in {0.16: 1, 1.6: 1, 16: 20, 160: 5}.items():
+        name = f"value-{mebibytes}m"
+        values = _set_get(2, 1, int(mebibytes * _MIB), least_rounds=rounds)
+        if mebibytes > 100:
+            values = replace(values, peers=[TWEMPROXY])  # each peer takes half a minute
         yield row(name, f"2 clients, {mebibytes} MiB values", values, smaller)
         smaller = name
     long_key = _set_get(50, 16, key=f"{'k' * 1000}:{RANDOM}")
