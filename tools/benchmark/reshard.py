@@ -66,7 +66,7 @@ class _Shards:
 
     def start_move(self, mover: str) -> Process:
         if mover == KEYWAY:
-            move = ["move", f"0-{_SLOTS - 1}", "--to", self.target]
+            move = ["move", f"0-{_SLOTS - 1}", "--to", str(self.target)]
             command = ["rebalance"] if self.layout.from_all else move
             return self.lab.start_ctl(*self.backend, *command, "--yes", "--json")
         sources = "all" if self.layout.from_all else self.source.node_id

@@ -97,12 +97,10 @@ bool MayAlter(std::string_view source, std::string_view table) {
   bool only_reads = false;
   for (Tokens tokens(source); !tokens.empty();) {
     const std::string_view token = tokens.Take();
-    if (token == table && tokens.Skip("[")) {
+    if ((token == table && tokens.Skip("[")) || (depth > 0 && token == "[")) {
       ++depth;
     } else if (token == table && !only_reads) {
       return true;
-    } else if (depth > 0 && token == "[") {
-      ++depth;
     } else if (depth > 0 && token == "]") {
       if (--depth == 0 && tokens.Skip("=")) return true;
     }
