@@ -14,7 +14,8 @@ constexpr uint32_t kMinInFlight = 16;
 constexpr uint32_t kQueueingPercent = 75;
 constexpr uint32_t kMaxQueueingPeriod = 1000;
 // The shards may run out of a backlog shorter than this during a pause. So it ends when the link
-// that was written last, and is likely to be answered last, has its answer.
+// that was written last, and is likely to be answered last, has its answer. A split request
+// counts once, since no new work follows until its last part is answered.
 constexpr uint32_t kLongBacklog = 384;
 // A longer pause would let large values fill the sockets.
 constexpr uint32_t kMaxLargePeriod = 250;
@@ -63,7 +64,7 @@ Pacer::Pace Pacer::CurrentPace() const {
   if (large_passes_ > 0) return {std::min(by_queueing, kMaxLargePeriod)};
   const uint32_t by_cycle = PeriodByCycle();
   if (by_queueing <= by_cycle) return {by_cycle};
-  if (in_flight_ >= kLongBacklog) return {by_queueing};
+  if (in_flight_ >= kLongBacklog + extra_parts_) return {by_queueing};
   return last_written_ != kNoLink ? Pace{by_queueing, last_written_} : Pace{by_cycle};
 }
 

@@ -22,6 +22,9 @@ class Pacer {
     --in_flight_;
     NoteSize(bytes);
   }
+  // A request has gone out as this many, or has had all their replies.
+  void OnSplit(uint32_t parts) { extra_parts_ += parts - 1; }
+  void OnMerged(uint32_t parts) { extra_parts_ -= parts - 1; }
   // What a client has sent in one piece, `cycle` after it last did.
   struct Input {
     uint32_t cycle = 0;
@@ -68,6 +71,7 @@ class Pacer {
   uint32_t PeriodByCycle() const;
 
   uint32_t in_flight_ = 0;
+  uint32_t extra_parts_ = 0;
   MovingAverage queueing_;
   MovingAverage cycle_;
   MovingAverage gap_;       // between the inputs of any clients

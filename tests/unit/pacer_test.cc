@@ -62,6 +62,14 @@ TEST(PacerTest, APauseDoesNotOutlastAShortBacklog) {
   EXPECT_EQ(AfterQueueing(1000, 600).CurrentPace().watched, Pacer::kNoLink);
 }
 
+TEST(PacerTest, ThePartsOfOneRequestMakeNoLongBacklog) {
+  Pacer pacer = AfterQueueing(1000, 600);
+  pacer.OnSplit(900);
+  EXPECT_EQ(pacer.CurrentPace().watched, kLink);
+  pacer.OnMerged(900);
+  EXPECT_EQ(pacer.CurrentPace().watched, Pacer::kNoLink);
+}
+
 TEST(PacerTest, ALargeValueShortensThePauses) {
   Pacer pacer = AfterQueueing(100, 600);
   pacer.OnReply(64 << 10);

@@ -30,13 +30,18 @@ char* Write(char* out, std::string_view bytes) {
 // Collects the replies to the parts, answers the client, and then deletes itself.
 class Merger final : public Receiver {
  public:
-  Merger(const Call& call, Merge merge, size_t parts, std::vector<uint16_t> part_of_key)
+  Merger(const Call& call, Merge merge, uint32_t parts, std::vector<uint16_t> part_of_key)
       : session_(call.session),
+        pacer_(call.context().pacer),
         tag_(call.session.Expect(call.command)),
         merge_(merge),
+        parts_(parts),
         awaited_(parts),
         part_of_key_(std::move(part_of_key)),
-        values_(merge == Merge::kValues ? parts : 0) {}
+        values_(merge == Merge::kValues ? parts : 0) {
+    pacer_.OnSplit(parts_);
+  }
+  ~Merger() { pacer_.OnMerged(parts_); }
 
   Caller* caller() override { return &session_; }
 
@@ -72,9 +77,11 @@ class Merger final : public Receiver {
   }
 
   Session& session_;
+  Pacer& pacer_;
   const uint32_t tag_;
   const Merge merge_;
-  size_t awaited_;
+  const uint32_t parts_;
+  uint32_t awaited_;
   std::vector<uint16_t> part_of_key_;
   std::vector<Slice> values_;  // for each part, its values not yet merged
   Arena arena_;
