@@ -36,8 +36,8 @@ def test_a_reload_loses_nothing_and_a_bad_file_changes_nothing(plain: Deployment
         proxy.wait_for_log("reloaded")
         traffic.advance()
         assert client.pipeline(batch)[-1] == ["OK", "OK"]
-        assert "'cross_slot' is now 'split'" in proxy.log
-        assert "'workers' needs a restart" in proxy.log
+        proxy.wait_for_log("'cross_slot' is now 'split'")
+        proxy.wait_for_log("'workers' needs a restart")
 
         proxy.reload(cross_slot="refuse", timeout="soon")
         proxy.wait_for_log("reload failed")
@@ -73,7 +73,7 @@ def test_the_wait_for_a_stuck_shard_is_ended(by: str, lab: Lab) -> None:
         if by == "second signal":
             proxy.signal(signal.SIGINT)
         assert proxy.wait() == 0
-    assert "cutting off 1 client" in proxy.log
+    proxy.wait_for_log("cutting off 1 client")
 
 
 def test_a_second_proxy_on_the_same_address_gets_an_error(lab: Lab) -> None:

@@ -99,7 +99,7 @@ def test_running_out_of_descriptors_refuses_only_the_extra_clients(lab: Lab) -> 
         assert 10 <= len(served) < 64
         for client in served:
             assert client("MGET", "b", "q1", "a") == [None] * 3
-    assert "the limit of 64 descriptors allows only" in proxy.log
+    proxy.wait_for_log("the limit of 64 descriptors allows only")
 
 
 def test_with_no_descriptor_left_it_waits_without_spinning(lab: Lab) -> None:
@@ -126,7 +126,7 @@ def test_shards_that_need_no_password_are_never_exposed(lab: Lab) -> None:
         proxy.wait_for_log("listening on")
         assert first_reply(address) == b"-LOADING Keyway is waiting for its shards\r\n"
     assert proxy.wait() == 2
-    assert "since the shards need no password" in proxy.log
+    proxy.wait_for_log("since the shards need no password")
 
     allowed = lab.proxy(shards=shard, listen=listen, allow_unauthenticated=True)
     assert allowed("SET", "a", 1) == "OK"

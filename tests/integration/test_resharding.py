@@ -74,7 +74,7 @@ def test_a_second_admin_is_told_who_is_moving_what(lab: Lab) -> None:
         assert f":{mover.pid} is running" in refusal and "slots 0-99" in refusal
     pause.release()
     mover.finish()
-    assert f":{mover.pid})" in pair.proxy.log
+    pair.proxy.wait_for_log(f":{mover.pid})")
 
 
 def test_ctrl_c_lets_go_of_a_hold_and_leaves_the_plan_open(lab: Lab) -> None:

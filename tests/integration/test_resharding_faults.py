@@ -56,7 +56,7 @@ def test_a_stalled_mover_cannot_flip_and_starts_again(lab: Lab, max_hold: str) -
     mover, pause = pair.move_until("flip", str(key_slot("b")), "--max-hold", max_hold)
     pair.proxy.ok("SET", "b", "new")
     pair.proxy.ok("DEL", "{b}gone")
-    assert "during the hold of epoch" in pair.proxy.log
+    pair.proxy.wait_for_log("during the hold of epoch")
     pause.release()
     mover.finish()
     assert pair.proxy("MGET", "b", "{b}gone") == [b"new", None]

@@ -87,7 +87,8 @@ def test_editing_the_list_of_shards_moves_no_slot(plain: Deployment) -> None:
     plain.proxy.stop()
     proxy = plain.add_proxy(shards=plain.servers[::-1])
     assert proxy("MGET", *keys) == [key.encode() for key in keys]
-    assert "no shard of the stored map" in proxy.log and not read_map(plain.spares[0])
+    proxy.wait_for_log("no shard of the stored map")
+    assert not read_map(plain.spares[0])
 
 
 @pytest.mark.deploy(spares=0)
