@@ -72,7 +72,7 @@ class LinkPool {
   std::map<Profile, std::shared_ptr<LinkSet>> sets_;
   std::list<Entry> entries_;  // a list, since a link's callback may add one during a walk
   bool closed_ = false;
-  Milliseconds last_tick_{0};
+  Milliseconds last_tick_ = context_.loop.now();
   std::minstd_rand random_{std::random_device()()};
 };
 
