@@ -44,8 +44,12 @@ class Service(Process):
             return client.ok(*command)
 
     def info(self, *sections: str) -> dict[str, str]:
-        with self.client() as client:
-            return client.info(*sections)
+        try:
+            with self.client() as client:
+                return client.info(*sections)
+        except ConnectionError:  # Sentinel closes a server's clients as it changes its role
+            with self.client() as client:
+                return client.info(*sections)
 
     def is_ready(self) -> bool:
         return bool(self("PING") == "PONG")
