@@ -73,7 +73,7 @@ def test_the_wait_for_a_stuck_shard_is_ended(by: str, lab: Lab) -> None:
         if by == "second signal":
             proxy.signal(signal.SIGINT)
         assert proxy.wait() == 0
-    proxy.wait_for_log("cutting off 1 client")
+    assert "cutting off 1 client" in proxy.log
 
 
 def test_a_second_proxy_on_the_same_address_gets_an_error(lab: Lab) -> None:

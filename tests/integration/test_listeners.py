@@ -126,7 +126,7 @@ def test_shards_that_need_no_password_are_never_exposed(lab: Lab) -> None:
         proxy.wait_for_log("listening on")
         assert first_reply(address) == b"-LOADING Keyway is waiting for its shards\r\n"
     assert proxy.wait() == 2
-    proxy.wait_for_log("since the shards need no password")
+    assert "since the shards need no password" in proxy.log
 
     allowed = lab.proxy(shards=shard, listen=listen, allow_unauthenticated=True)
     assert allowed("SET", "a", 1) == "OK"

@@ -49,7 +49,7 @@ def test_only_those_who_ask_read_from_replicas(shards: Replicated) -> None:
     client.ok("READWRITE")
     assert reads_from(client, primary)
     reader.ok("RESET")
-    wait_until(lambda: reads_from(reader, replica), "RESET to leave the reader on the replica")
+    assert reads_from(reader, replica)
 
 
 @pytest.mark.parametrize("fault", ["kill", "freeze", "unlink"])

@@ -29,6 +29,7 @@ Pacer AfterQueueing(int requests, uint32_t micros) {
 TEST(PacerTest, FewClientsOrLightTrafficAreNeverHeldUp) {
   EXPECT_EQ(PeriodForClients(1, 30), 0U);
   EXPECT_EQ(PeriodForClients(10, 30, 16), 0U);
+  EXPECT_EQ(PeriodForClients(10, 30, 100), 0U);
   EXPECT_EQ(PeriodForClients(1000, 50), 0U);
   EXPECT_EQ(AfterQueueing(15, 3000).CurrentPace().period, 0U);
   EXPECT_EQ(AfterQueueing(1000, 0).CurrentPace().period, 0U);
